@@ -1,0 +1,25 @@
+"""Speech recognition with CTC. The public functions load on first use, so importing asrkit is quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asrkit.ctc.loss import ctc_loss
+    from asrkit.ctc.viterbi import forced_align
+    from asrkit.features.spectral import fbank
+
+__version__ = "0.1.0"
+__all__ = ["ctc_loss", "fbank", "forced_align"]
+
+_MODULES = {"ctc_loss": "ctc.loss", "fbank": "features.spectral", "forced_align": "ctc.viterbi"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'asrkit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"asrkit.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,199 @@
+"""The `asrkit` command. Each subcommand imports its own stage, so that --help never waits for torch."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import asrkit
+from asrkit.cli import prep
+from asrkit.cli.options import (
+    DEFAULT_DEVICE,
+    DEFAULT_SET,
+    AsJson,
+    ConfigSource,
+    Device,
+    Exp,
+    Model,
+    Overrides,
+    SetName,
+)
+from asrkit.cli.output import emit, emit_stage, status_lines
+from asrkit.console import inform
+from asrkit.errors import AsrkitError
+
+SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(prep.app, name="prep")
+
+
+class MetricChoice(StrEnum):
+    WER = "wer"
+    CER = "cer"
+    PER = "per"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"asrkit {asrkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback(
+    epilog="Try: asrkit prep demo EXP, then asrkit train EXP, asrkit decode EXP and asrkit score EXP."
+)
+def root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Speech recognition with CTC. Each stage reads and writes files in one experiment directory, EXP."""
+
+
+@app.command(epilog="Example: asrkit features exp/timit features.kind=mfcc features.deltas=2")
+def features(
+    exp: Exp,
+    overrides: Overrides = None,
+    config: ConfigSource = None,
+    set_name: Annotated[
+        str | None, Option("--set", metavar="NAME", help="Only this set.", show_default="all")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compute filterbanks or MFCCs. Later stages do this themselves where it is missing."""
+    from asrkit.config import load_config
+    from asrkit.stages.features import compute_features
+
+    emit_stage(compute_features(exp, load_config(config, overrides or ()).features, set_name), as_json)
+
+
+@app.command(epilog="Example: asrkit train exp/timit -c bilstm training.epochs=30")
+def train(
+    exp: Exp,
+    overrides: Overrides = None,
+    config: ConfigSource = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The model's name.", show_default="CONFIG's name")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Delete any model of this name and start anew.")
+    ] = False,
+    device: Device = DEFAULT_DEVICE,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model, keeping its best epoch on dev. The same command resumes a run that was stopped."""
+    from asrkit.config import load_config
+
+    settings = load_config(config, overrides or ())  # before torch loads, so that a typo is reported at once
+    from asrkit.stages.train import train
+
+    default_name = "_".join(Path(config or "default").stem.split())
+    emit_stage(train(exp, settings, name or default_name, device, overwrite), as_json)
+
+
+@app.command(epilog="Example: asrkit decode exp/timit --set dev --beam 16")
+def decode(
+    exp: Exp,
+    set_name: SetName = DEFAULT_SET,
+    model: Model = None,
+    beam: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=10_000, help="Search this many prefixes.", show_default="best path"),
+    ] = None,
+    device: Device = DEFAULT_DEVICE,
+    as_json: AsJson = False,
+) -> None:
+    """Transcribe a set."""
+    from asrkit.stages.decode import decode
+
+    emit_stage(decode(exp, set_name, model, beam, device), as_json)
+
+
+@app.command(epilog="Example: asrkit align exp/timit --set dev")
+def align(
+    exp: Exp,
+    set_name: SetName = DEFAULT_SET,
+    model: Model = None,
+    device: Device = DEFAULT_DEVICE,
+    as_json: AsJson = False,
+) -> None:
+    """Find the times of a set's words and phones, as CTM and TextGrid."""
+    from asrkit.stages.align import align
+
+    emit_stage(align(exp, set_name, model, device), as_json)
+
+
+@app.command(epilog="Examples: asrkit score exp/timit, or asrkit score --ref text --hyp hyp.txt")
+def score(
+    exp: Annotated[
+        Path | None, Argument(metavar="[EXP]", help="The experiment directory.", show_default=False)
+    ] = None,
+    set_name: SetName = DEFAULT_SET,
+    model: Model = None,
+    run: Annotated[
+        str | None,
+        Option("--run", metavar="RUN", help="Such as best-path or beam16.", show_default="the last decode"),
+    ] = None,
+    metric: Annotated[
+        MetricChoice | None,
+        Option(case_sensitive=False, help="What to count.", show_default="per for a phone model, else wer"),
+    ] = None,
+    examples: Annotated[int, Option(metavar="N", min=0, help="Show this many transcripts.")] = 0,
+    ref: Annotated[
+        Path | None, Option(metavar="FILE", help="References, as Kaldi text or TRN, in place of EXP.")
+    ] = None,
+    hyp: Annotated[Path | None, Option(metavar="FILE", help="Hypotheses, with --ref.")] = None,
+    utt2spk: Annotated[Path | None, Option(metavar="FILE", help="Speakers, with --ref.")] = None,
+    phone_map: Annotated[
+        Path | None, Option(metavar="FILE", help="Fold phones by this map, with --ref.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Write the details and TRN files here, with --ref."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Word, character or phone error rate, by speaker, with confusions and a confidence interval."""
+    from asrkit.scoring.summary import summary_lines
+    from asrkit.stages.score import score_experiment, score_files
+
+    chosen = metric.value if metric else None
+    if exp and not (ref or hyp or utt2spk or phone_map or output):
+        summary = score_experiment(exp, set_name, model, run, chosen, examples)
+    elif ref and hyp and not (exp or model or run):
+        if phone_map and chosen not in (None, "per"):
+            raise typer.BadParameter("--phone-map goes with --metric per")
+        summary = score_files(
+            ref, hyp, chosen or ("per" if phone_map else "wer"), utt2spk, phone_map, output, examples
+        )
+    else:
+        raise typer.BadParameter("give either EXP, or --ref and --hyp, each with its own options")
+    emit(summary, summary_lines(summary, SPEAKERS_SHOWN, CONFUSIONS_SHOWN), as_json)
+
+
+@app.command(epilog="Example: asrkit status exp/timit")
+def status(exp: Exp, as_json: AsJson = False) -> None:
+    """List the stages that are done, stale or unfinished."""
+    from asrkit.stages.status import experiment_status
+
+    rows = experiment_status(exp)
+    emit({"experiment": str(exp.resolve()), "stages": rows}, status_lines(rows), as_json)
+
+
+def main() -> None:
+    try:
+        app(prog_name="asrkit")
+    except AsrkitError as error:
+        inform(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        inform(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(1)

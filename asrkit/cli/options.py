@@ -1,0 +1,31 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_SET = "test"
+DEFAULT_DEVICE = "auto"
+
+Exp = Annotated[Path, Argument(metavar="EXP", help="The experiment directory.", show_default=False)]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+SetName = Annotated[str, Option("--set", metavar="NAME", help="The set to work on.")]
+Device = Annotated[str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")]
+Model = Annotated[
+    str | None,
+    Option(
+        "--model",
+        metavar="M",
+        help="A model's name in EXP, or a model or experiment directory.",
+        show_default="the one trained last",
+    ),
+]
+ConfigSource = Annotated[
+    str | None,
+    Option("--config", "-c", metavar="CONFIG", help="A YAML file or a preset's name.", show_default=False),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Argument(metavar="[KEY=VALUE]...", help="Settings that override CONFIG.", show_default=False),
+]

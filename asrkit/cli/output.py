@@ -1,0 +1,59 @@
+"""Results on standard output, as a line or two of text or as one JSON object."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asrkit.stages.workspace import StageResult
+
+
+def emit(data: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+    print(json.dumps(data) if as_json else "\n".join(lines))
+
+
+def describe(summary: dict[str, Any]) -> str:
+    """A stage's summary in a few words."""
+    phrases = {
+        "utterances": "{utterances} utterances",
+        "speakers": "{speakers} speakers",
+        "seconds": "{minutes:.1f} minutes",
+        "words": "{words} words",
+        "phones": "{phones} phones",
+        "frames": "{frames} frames of {dimension}",
+        "best_epoch": "dev {METRIC} {dev_error_rate:.2f}% at epoch {best_epoch} of {epochs}",
+        "error_rate": "{METRIC} {error_rate:.2f}% [ {errors} / {reference_tokens} ]",
+        "left_out": "{left_out} utterances left out",
+    }
+    values = {
+        **summary,
+        "minutes": summary.get("seconds", 0) / 60,
+        "METRIC": summary.get("metric", "").upper(),
+    }
+    shown = (key for key in phrases if summary.get(key) or (key == "error_rate" and key in summary))
+    return ", ".join(phrases[key].format(**values) for key in shown)
+
+
+def _stage_lines(result: "StageResult") -> Iterator[str]:
+    for name, summary in result.summary.get("sets", {}).items():
+        yield f"{name}: {describe(summary)}"
+    if description := describe(result.summary):
+        yield description
+    yield from result.summary.get("notes", ())
+    yield f"{'Up to date:' if result.skipped else 'Wrote'} {result.output}"
+
+
+def emit_stage(result: "StageResult", as_json: bool) -> None:
+    emit(
+        {"output": str(result.output), "skipped": result.skipped, **result.summary},
+        _stage_lines(result),
+        as_json,
+    )
+
+
+def status_lines(rows: list[dict[str, Any]]) -> Iterator[str]:
+    width = max(len(row["path"]) for row in rows)
+    for row in rows:
+        details = "; ".join(filter(None, [describe(row["summary"]), row["reason"]]))
+        yield f"{row['stage']:<8}  {row['path']:<{width}}  {row['state']:<10}  {details}".rstrip()
+    yield from dict.fromkeys(note for row in rows for note in row["summary"].get("notes", ()))

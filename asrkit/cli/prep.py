@@ -1,0 +1,98 @@
+"""`asrkit prep`, with a subcommand for each kind of source."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from asrkit.cli.options import AsJson, Exp
+from asrkit.cli.output import emit_stage
+from asrkit.records import Corpus
+
+app = typer.Typer(no_args_is_help=True, help="Check a corpus and write its sets to an experiment directory.")
+
+Source = Annotated[Path, Argument(metavar="SOURCE", help="The corpus. It is only read.", show_default=False)]
+OnlySet = Annotated[
+    str | None, Option("--set", metavar="NAME", help="Write only this one of the corpus's sets.")
+]
+TargetSet = Annotated[
+    str | None,
+    Option(
+        "--set",
+        metavar="NAME",
+        help="Put everything in this set.",
+        show_default="split into train, dev and test",
+    ),
+]
+LexiconFile = Annotated[
+    Path | None, Option("--lexicon", metavar="FILE", help="Pronunciations, for phone units.")
+]
+
+
+class PhoneSet(StrEnum):
+    FOLDED = "48"
+    ORIGINAL = "61"
+
+
+def _prepare(
+    corpus: Corpus, source: Path, exp: Path, set_name: str | None, lexicon: Path | None, as_json: bool
+) -> None:
+    from asrkit.stages.prep import prepare
+
+    emit_stage(prepare(corpus, source, exp, set_name, lexicon), as_json)
+
+
+@app.command(epilog="Example: asrkit prep timit /corpora/TIMIT exp/timit")
+def timit(
+    source: Source,
+    exp: Exp,
+    phones: Annotated[
+        PhoneSet, Option(help="The phones to train on. Scoring folds either to 39.")
+    ] = PhoneSet.FOLDED,
+    set_name: OnlySet = None,
+    as_json: AsJson = False,
+) -> None:
+    """TIMIT or a part of it, by Kaldi's protocol."""
+    from asrkit.corpora.timit import read_timit
+
+    _prepare(read_timit(source, int(phones)), source, exp, set_name, None, as_json)
+
+
+@app.command(epilog="Example: asrkit prep sphinx /corpora/an4 exp/an4")
+def sphinx(source: Source, exp: Exp, set_name: OnlySet = None, as_json: AsJson = False) -> None:
+    """A Sphinx database such as AN4, with its lexicon."""
+    from asrkit.corpora.sphinx import read_sphinx
+
+    _prepare(read_sphinx(source), source, exp, set_name, None, as_json)
+
+
+@app.command(epilog="Example: asrkit prep folder recordings exp/mine")
+def folder(
+    source: Source, exp: Exp, set_name: TargetSet = None, lexicon: LexiconFile = None, as_json: AsJson = False
+) -> None:
+    """Audio files, each with a .txt or .lab transcript of the same name."""
+    from asrkit.corpora.folder import read_folder
+
+    _prepare(read_folder(source), source, exp, set_name, lexicon, as_json)
+
+
+@app.command(epilog="Example: asrkit prep kaldi data/train exp/mine --set train")
+def kaldi(
+    source: Source, exp: Exp, set_name: TargetSet = None, lexicon: LexiconFile = None, as_json: AsJson = False
+) -> None:
+    """A Kaldi data directory: wav.scp and text, with utt2spk and segments if it has them."""
+    from asrkit.corpora.kaldi import read_kaldi
+
+    _prepare(read_kaldi(source), source, exp, set_name, lexicon, as_json)
+
+
+@app.command(epilog="Example: asrkit prep demo exp/demo")
+def demo(exp: Exp, as_json: AsJson = False) -> None:
+    """The small synthetic corpus that comes with asrkit."""
+    from asrkit.corpora.timit import read_timit
+    from asrkit.stages.prep import unpack_demo
+
+    source = unpack_demo(exp)
+    _prepare(read_timit(source), source, exp, None, None, as_json)

@@ -1,0 +1,1 @@
+"""One reader a source, each giving the same records."""

@@ -1,0 +1,1 @@
+"""Topologies, forward-backward, Viterbi and the loss: arrays in, arrays out."""

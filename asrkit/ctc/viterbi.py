@@ -1,0 +1,93 @@
+"""The best path through a graph, and the frames that it gives to each label."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from asrkit.ctc.topology import Graph, check_labels, frames_needed, standard_graph
+
+MOST_TRELLIS_CELLS = 4_000_000_000  # frames times states, at one byte each
+
+
+class Span(NamedTuple):
+    """The frames of one label."""
+
+    start: int
+    end: int  # exclusive
+    score: float  # the label's mean log-probability over them
+
+
+class Alignment(NamedTuple):
+    path: NDArray[np.int64]  # (frames,) token ids, blanks included
+    score: float  # the sum of the path's log-probabilities
+    spans: list[Span]  # one a label
+
+
+@numba.njit(cache=True, nogil=True)
+def viterbi(scores: NDArray[np.floating[Any]], graph: Graph) -> tuple[float, NDArray[np.int64]]:
+    """The best path's score and states, for scores (frames >= 1, tokens). A state has at most 256 arcs in."""
+    frames, states = len(scores), len(graph.tokens)
+    choices = np.empty((frames, states), dtype=np.uint8)
+    before, now = np.empty(states), np.empty(states)
+    for state in range(states):
+        before[state] = graph.initial[state] + scores[0, graph.tokens[state]]
+    for frame in range(1, frames):
+        for state in range(states):
+            first, best, choice = graph.first_arc[state], -np.inf, 0
+            for arc in range(first, graph.first_arc[state + 1]):
+                arriving = before[graph.sources[arc]] + graph.weights[arc]
+                if arriving > best:
+                    best, choice = arriving, arc - first
+            now[state], choices[frame, state] = best + scores[frame, graph.tokens[state]], choice
+        before, now = now, before
+    endings = before + graph.final
+    path = np.full(frames, endings.argmax())
+    for frame in range(frames - 1, 0, -1):
+        path[frame - 1] = graph.sources[graph.first_arc[path[frame]] + choices[frame, path[frame]]]
+    return endings.max(), path
+
+
+def spans_of_runs(runs: NDArray[np.int64], blank_run: int, frame_scores: NDArray[Any]) -> list[Span]:
+    """A span for each run of equal values, other than runs of `blank_run`."""
+    bounds = np.flatnonzero(np.diff(runs, prepend=-2, append=-2)).tolist()
+    totals = np.concatenate([[0.0], np.cumsum(frame_scores, dtype=np.float64)]).tolist()
+    return [
+        Span(start, end, (totals[end] - totals[start]) / (end - start))
+        for start, end in zip(bounds, bounds[1:], strict=False)
+        if runs[start] != blank_run
+    ]
+
+
+def forced_align(log_probs: ArrayLike, targets: ArrayLike, blank: int = 0) -> Alignment:
+    """The likeliest CTC path through log_probs (frames, vocabulary) that spells targets (labels,)."""
+    scores, labels = (
+        np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+        for array in (log_probs, targets)
+    )
+    if scores.ndim != 2 or labels.ndim != 1:
+        raise ValueError(
+            f"expected shapes (frames, vocabulary) and (labels,), not {scores.shape} and {labels.shape}"
+        )
+    labels = labels.astype(np.int64)
+    check_labels(labels, scores.shape[1], blank)
+    if len(scores) < frames_needed(labels):
+        raise ValueError(
+            f"{len(labels)} labels need {frames_needed(labels)} frames, but there are {len(scores)}"
+        )
+    if len(scores) * (2 * len(labels) + 1) > MOST_TRELLIS_CELLS:
+        raise ValueError(
+            f"{len(scores)} frames by {len(labels)} labels is too large a trellis; cut it into segments"
+        )
+    if len(scores) == 0:
+        return Alignment(np.empty(0, dtype=np.int64), 0.0, [])
+    scores = np.ascontiguousarray(scores, dtype=np.float64 if scores.dtype == np.float64 else np.float32)
+    graph = standard_graph(labels, blank)
+    score, states = viterbi(scores, graph)
+    if not score > -np.inf or np.isnan(scores).any():
+        raise ValueError("log_probs hold NaN, or every path that spells the targets has probability zero")
+    path = graph.tokens[states]
+    return Alignment(
+        path, score, spans_of_runs(graph.positions[states], -1, scores[np.arange(len(path)), path])
+    )

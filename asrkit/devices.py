@@ -1,0 +1,41 @@
+"""Where torch runs, and in what precision."""
+
+import re
+
+import torch
+
+from asrkit.errors import AsrkitError
+from asrkit.parallel import allocated_cores
+
+
+def limit_threads() -> None:
+    """torch counts the machine's cores, which in a container or a cluster job may not all be ours."""
+    torch.set_num_threads(min(torch.get_num_threads(), allocated_cores()))
+
+
+def choose_device(name: str) -> torch.device:
+    """`name` is auto, cpu, cuda or cuda:N."""
+    limit_threads()
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name):
+        raise AsrkitError(f"there is no device {name!r}; choose auto, cpu, cuda or cuda:N")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and not (
+        torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()
+    ):
+        raise AsrkitError(f"--device {name}: torch finds no such CUDA device here; use --device cpu")
+    return device
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return f"cpu ({torch.get_num_threads()} threads)"
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Without instructions of its own, bfloat16 is emulated and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

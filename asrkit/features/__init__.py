@@ -1,0 +1,1 @@
+"""Kaldi's features, their normalisation and their store."""

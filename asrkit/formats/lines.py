@@ -1,0 +1,46 @@
+"""Text files as numbered lines."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from asrkit.errors import AsrkitError
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
+# Editors leave these behind: byte-order marks of joined files, zero-width spaces, soft hyphens, DOS's EOF.
+_INVISIBLE = re.compile("[\ufeff\u200b\u00ad\x1a]")
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, with any line ending. Legacy encodings are ambiguous, so they are refused."""
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise AsrkitError(
+            f"{path}, line {line}: the encoding is not UTF-8; save the file as UTF-8"
+        ) from error
+    if control := _CONTROL_CHARACTER.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise AsrkitError(f"{path}, line {line}: control character {control[0]!r}; is this a text file?")
+    return _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line := line.strip():
+            yield number, line
+
+
+def split_words(text: str) -> list[str]:
+    """Split at whitespace, with accents composed so that words that look the same are the same."""
+    return unicodedata.normalize("NFC", text).split()
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in lines)

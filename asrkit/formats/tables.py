@@ -1,0 +1,71 @@
+"""Kaldi's tables: a key and the rest of its line, sorted by key."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from asrkit.errors import raise_problems
+from asrkit.formats.lines import read_lines, split_words, write_lines
+from asrkit.records import PhoneMap, Transcripts
+
+
+class Row(NamedTuple):
+    line: int
+    value: str
+
+
+def unique_rows(path: Path, entries: Iterable[tuple[int, str, str]]) -> dict[str, Row]:
+    """Index (line number, key, value) entries by key."""
+    rows: dict[str, Row] = {}
+    problems = []
+    for line, key, value in entries:
+        key = unicodedata.normalize("NFC", key)
+        if key in rows:
+            problems.append(f"{path}, line {line}: the id {key} is also on line {rows[key].line}; keep one")
+        rows.setdefault(key, Row(line, value))
+    raise_problems(problems)
+    return rows
+
+
+def read_rows(path: Path) -> dict[str, Row]:
+    fields = ((number, line.split(maxsplit=1)) for number, line in read_lines(path))
+    return unique_rows(path, ((number, key, "".join(rest)) for number, (key, *rest) in fields))
+
+
+def read_table(path: Path) -> dict[str, str]:
+    return {key: row.value for key, row in read_rows(path).items()}
+
+
+def read_transcripts(path: Path) -> Transcripts:
+    return {key: split_words(row.value) for key, row in read_rows(path).items()}
+
+
+def read_speakers(path: Path) -> dict[str, str]:
+    rows = read_rows(path)
+    raise_problems(
+        f"{path}, line {row.line}: expected an utterance id and one speaker id"
+        for row in rows.values()
+        if len(row.value.split()) != 1
+    )
+    return {key: split_words(row.value)[0] for key, row in rows.items()}
+
+
+def read_phone_map(path: Path) -> PhoneMap:
+    """Each phone on a line is scored as the line's last, as in Kaldi's 60-48-39 map. A lone phone is deleted."""
+    lines = read_transcripts(path)
+    middles = {phone: rest[-1] for rest in lines.values() for phone in rest[:-1]}
+    return middles | {phone: "".join(rest[-1:]) for phone, rest in lines.items()}
+
+
+def table_lines(table: Mapping[str, str]) -> Iterable[str]:
+    """Python's order of strings is the C locale's order of their UTF-8 bytes, which Kaldi requires."""
+    return (f"{key} {table[key]}" if table[key] else key for key in sorted(table))
+
+
+def write_table(path: Path, table: Mapping[str, str]) -> None:
+    write_lines(path, table_lines(table))
+
+
+def write_transcripts(path: Path, transcripts: Mapping[str, Sequence[str]]) -> None:
+    write_table(path, {key: " ".join(words) for key, words in transcripts.items()})

@@ -1,0 +1,17 @@
+"""Keeping padding out of a network, so that an utterance's output does not depend on its batch."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+Length = TypeVar("Length", int, Tensor)
+
+
+def frame_mask(lengths: Tensor, frames: int) -> Tensor:
+    """(utterances, frames, 1): true in real frames."""
+    return (torch.arange(frames, device=lengths.device) < lengths[:, None])[..., None]
+
+
+def strided_length(frames: Length, stride: int) -> Length:
+    return (frames + stride - 1) // stride

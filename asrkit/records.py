@@ -1,0 +1,49 @@
+"""The records that pass between packages. Times are seconds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+Lexicon = dict[str, list[list[str]]]  # word -> pronunciations, in the file's order
+PhoneMap = dict[str, str]  # phone -> the phone that it is scored as; "" deletes it
+Transcripts = dict[str, list[str]]  # utterance id -> words or phones
+
+UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
+
+
+class Interval(NamedTuple):
+    label: str
+    start: float
+    end: float
+    confidence: float | None = None
+
+
+class Segment(NamedTuple):
+    recording: str
+    start: float
+    end: float | None  # None for the end of the recording
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    id: str
+    speaker: str
+    audio: Path
+    words: list[str]
+    segment: Segment | None = None  # None for the whole file
+    phones: list[str] | None = None
+    word_times: list[Interval] | None = None
+    phone_times: list[Interval] | None = None
+
+    @property
+    def recording(self) -> str:
+        return self.segment.recording if self.segment else self.id
+
+
+@dataclass(frozen=True)
+class Corpus:
+    sets: dict[str, list[Utterance]]
+    lexicon: Lexicon = field(default_factory=dict)
+    phones: list[str] = field(default_factory=list)  # the inventory, which training data may not exhaust
+    phone_map: PhoneMap = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # printed with every score on this corpus

@@ -1,0 +1,93 @@
+"""Error rates: unit-cost edit distance, pooled over a set, as Kaldi's compute-wer counts it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from asrkit.errors import AsrkitError
+from asrkit.records import PhoneMap, Transcripts
+
+Metric = Literal["wer", "cer", "per"]
+
+SPACE = "<space>"
+BOOTSTRAP_SAMPLES = 2000
+
+
+class Counts(NamedTuple):
+    reference_tokens: int
+    insertions: int
+    deletions: int
+    substitutions: int
+
+    @property
+    def errors(self) -> int:
+        return self.insertions + self.deletions + self.substitutions
+
+    @property
+    def error_rate(self) -> float | None:
+        """Percent. It is undefined without reference tokens."""
+        return 100 * self.errors / self.reference_tokens if self.reference_tokens else None
+
+
+def total(counts: Iterable[Counts]) -> Counts:
+    return Counts(*map(sum, zip(*counts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Score:
+    references: Transcripts  # both as they were compared: folded, or split into characters
+    hypotheses: Transcripts
+    utterances: dict[str, Counts]
+    confusions: Counter[tuple[str, str]]  # (reference, hypothesis); "" is a deletion's or an insertion's gap
+    missing: list[str]  # references with no hypothesis
+
+    @property
+    def counts(self) -> Counts:
+        return total(self.utterances.values())
+
+
+def scored_tokens(words: Sequence[str], metric: Metric, phone_map: PhoneMap) -> list[str]:
+    if metric == "cer":
+        return [SPACE if character == " " else character for character in " ".join(words)]
+    if metric == "per":  # neighbours that the map makes equal stay two phones, as in Kaldi
+        return [folded for phone in words if (folded := phone_map.get(phone, phone))]
+    return list(words)
+
+
+def score_transcripts(
+    references: Mapping[str, Sequence[str]],
+    hypotheses: Mapping[str, Sequence[str]],
+    metric: Metric,
+    phone_map: PhoneMap,
+) -> Score:
+    """A reference with no hypothesis counts as deletions."""
+    score = Score({}, {}, {}, Counter(), [key for key in sorted(references) if key not in hypotheses])
+    for key in sorted(references):
+        reference = score.references[key] = scored_tokens(references[key], metric, phone_map)
+        hypothesis = score.hypotheses[key] = scored_tokens(hypotheses.get(key, ()), metric, phone_map)
+        edits = dict.fromkeys(("insert", "delete", "replace"), 0)
+        for edit, source, target in Levenshtein.editops(reference, hypothesis).as_list():
+            edits[edit] += 1
+            said = "" if edit == "insert" else reference[source]
+            score.confusions[said, "" if edit == "delete" else hypothesis[target]] += 1
+        score.utterances[key] = Counts(len(reference), *edits.values())
+    if not any(score.references.values()):
+        raise AsrkitError("the references hold no words, so there is no error rate")
+    return score
+
+
+def bootstrap_interval(utterances: Iterable[Counts]) -> tuple[float, float]:
+    """The 95% interval of the error rate in percent, resampling utterances (Bisani and Ney, 2004)."""
+    # Drawing how many of each distinct (errors, tokens) pair is the same resampling, at any corpus size.
+    kinds = Counter((counts.errors, counts.reference_tokens) for counts in utterances)
+    size = kinds.total()
+    draws = np.random.default_rng(0).multinomial(
+        size, np.array(list(kinds.values())) / size, BOOTSTRAP_SAMPLES
+    )
+    errors, tokens = (draws @ np.array(list(kinds))).T
+    low, high = np.percentile(100 * errors / tokens.clip(min=1), [2.5, 97.5])
+    return float(low), float(high)

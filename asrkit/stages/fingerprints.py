@@ -1,0 +1,73 @@
+"""Digests of a stage's inputs, by content, so that copying an experiment makes nothing stale."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from asrkit.corpora.kaldi import read_recordings
+from asrkit.formats.tables import read_table
+from asrkit.stage_record import StageRecord
+
+AUDIO_CHECKSUMS = "reco2checksum"  # recording, checksum, and the size and times of the file that had it
+ABSENT = "absent"
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except (FileNotFoundError, NotADirectoryError):
+        return ABSENT
+
+
+def text_digest(lines: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def known_checksums(data_directory: Path) -> dict[str, str]:
+    path = data_directory / AUDIO_CHECKSUMS
+    return read_table(path) if path.exists() else {}
+
+
+def audio_checksum(audio: Path, known: str = "") -> str:
+    """A row of the checksum table. The file is read only if its size or times differ from the known row's."""
+    try:
+        status = audio.stat()
+    except FileNotFoundError:  # features outlive their audio, as when an experiment goes to another machine
+        return known or ABSENT
+    stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return known if known.endswith(stamp) else file_digest(audio) + stamp
+
+
+def audio_digest(checksums: Mapping[str, str]) -> str:
+    return text_digest(f"{key} {checksums[key].split()[0]}" for key in sorted(checksums))
+
+
+class Digests:
+    """Remembers what it has read, so make a new one after writing."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._known: dict[Path, str] = {}
+
+    def of(self, path: Path) -> str:
+        """A wav.scp stands for the audio that it lists, wherever that is kept."""
+        if path not in self._known and path.name == "wav.scp" and path.exists():
+            known, recordings = known_checksums(path.parent), read_recordings(path, [self.root])
+            checksums = {key: audio_checksum(audio, known.get(key, "")) for key, audio in recordings.items()}
+            self._known[path] = audio_digest(checksums)
+        elif path not in self._known:
+            self._known[path] = file_digest(path)
+        return self._known[path]
+
+    def key(self, path: Path) -> str:
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def inputs(self, paths: Iterable[Path]) -> dict[str, str]:
+        return {self.key(path): self.of(path) for path in paths}
+
+    def changed_inputs(self, record: StageRecord) -> list[str]:
+        """A model outside the experiment may be out of reach, which does not change what it gave."""
+        now = {key: self.of(self.root / key) for key in record.inputs}
+        reachable = (key for key in now if now[key] != ABSENT or not Path(key).is_absolute())
+        return [key for key in reachable if now[key] != record.inputs[key]]

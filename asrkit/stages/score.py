@@ -1,0 +1,148 @@
+"""`score`: compare hypotheses with references, in an experiment or in two files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from asrkit.console import inform, warn
+from asrkit.errors import AsrkitError, name_some
+from asrkit.experiment import finished, latest
+from asrkit.formats.lines import write_lines
+from asrkit.formats.tables import read_phone_map, read_speakers, read_transcripts, write_table
+from asrkit.formats.trn import looks_like_trn, read_trn, write_trn
+from asrkit.records import PhoneMap, Transcripts
+from asrkit.scoring.error_rate import Metric, Score, score_transcripts
+from asrkit.scoring.summary import summarise, summary_lines
+from asrkit.stage_record import locked, read_record, replacing
+from asrkit.stages.workspace import Summary, Workspace
+
+
+@dataclass(frozen=True)
+class _Scored:
+    score: Score
+    summary: Summary
+    speakers: Mapping[str, str]
+
+    def write(self, directory: Path) -> None:
+        write_lines(directory / "summary.txt", summary_lines(self.summary))
+        (directory / "summary.json").write_bytes(
+            msgspec.json.format(msgspec.json.encode(self.summary)) + b"\n"
+        )
+        rows = {key: " ".join(map(str, counts)) for key, counts in self.score.utterances.items()}
+        write_table(directory / "per_utterance", rows)
+        write_trn(directory / "ref.trn", self.score.references, self.speakers)
+        write_trn(directory / "hyp.trn", self.score.hypotheses, self.speakers)
+
+
+def _score(
+    references: Transcripts,
+    hypotheses: Transcripts,
+    metric: Metric,
+    phone_map: PhoneMap,
+    speakers: Mapping[str, str],
+    notes: Sequence[str],
+    examples: int,
+) -> _Scored:
+    score = score_transcripts(references, hypotheses, metric, phone_map)
+    if score.missing:
+        warn(
+            f"{len(score.missing)} utterances have no hypothesis and count as deletions: {name_some(score.missing)}"
+        )
+    if extra := sorted(hypotheses.keys() - references.keys()):
+        warn(f"{len(extra)} hypotheses have no reference and are not scored: {name_some(extra)}")
+    summary = summarise(score, metric, phone_map, speakers, notes)
+    if examples:  # evenly spaced, so that they come from several speakers
+        said, heard = (score.references, score.hypotheses) if metric == "per" else (references, hypotheses)
+        summary["examples"] = [
+            {"id": key, "reference": " ".join(said[key]), "hypothesis": " ".join(heard.get(key, ()))}
+            for key in sorted(references)[:: max(1, len(references) // examples)][:examples]
+        ]
+    return _Scored(score, summary, speakers)
+
+
+def _find_decode(workspace: Workspace, set_name: str, wanted_model: str | None, run: str | None) -> Path:
+    """With no model of its own, an experiment is scored on whichever outside model decoded last."""
+    if wanted_model is None and not workspace.models():
+        runs = finished(workspace.root, f"decode/*/{set_name}/*")
+    else:
+        runs = finished(workspace.decodes(workspace.open_model(wanted_model).name, set_name))
+    if not runs:
+        raise AsrkitError(f"{set_name} has not been decoded with this model; run `asrkit decode` first")
+    if not (directory := latest([directory for directory in runs if run in (None, directory.name)])):
+        raise AsrkitError(f"there is no run {run!r}; the runs are {', '.join(found.name for found in runs)}")
+    if changed := workspace.digests.changed_inputs(read_record(directory)):
+        raise AsrkitError(
+            f"{directory} is stale, since {name_some(changed)} changed; run `asrkit decode` again"
+        )
+    inform(f"Scoring {directory}.")
+    return directory
+
+
+def score_experiment(
+    root: Path, set_name: str, wanted_model: str | None, run: str | None, metric: Metric | None, examples: int
+) -> Summary:
+    """Score a decode: by default the model's last, by PER if it wrote phones and otherwise by WER."""
+    workspace = Workspace(root)
+    data = workspace.prepared(set_name)
+    decoded = _find_decode(workspace, set_name, wanted_model, run)
+    origin = read_record(decoded).summary
+    as_phones = origin["units"] == "phones"
+    metric = metric or ("per" if as_phones else "wer")
+    if (metric == "per") != as_phones:
+        wrote, remedy = ("phones", "per") if as_phones else ("words", "wer or cer")
+        raise AsrkitError(f"this model writes {wrote}, so it has no {metric.upper()}; use --metric {remedy}")
+    references, unusable = workspace.transcripts(set_name, as_phones)
+    if unusable:  # leaving them out could flatter the score
+        raise AsrkitError(
+            f"these references have no phones: {name_some([f'{k} ({v})' for k, v in unusable.items()])}"
+        )
+    hypotheses, speakers = read_transcripts(decoded / "text"), read_speakers(data / "utt2spk")
+    phone_map = workspace.phone_map if as_phones else {}
+    scored = _score(references, hypotheses, metric, phone_map, speakers, workspace.notes(set_name), examples)
+    scored.summary.update({key: origin[key] for key in ("model", "set", "run")})
+
+    inputs = [decoded / "text", data / "utt2spk", *workspace.transcript_files(set_name, as_phones)]
+    record = workspace.record("score", {"metric": metric}, inputs + [workspace.phone_map_file] * as_phones)
+    record.summary = {
+        key: scored.summary[key] for key in ("metric", "error_rate", "errors", "reference_tokens", "notes")
+    }
+    with locked(decoded / metric), replacing(decoded / metric, record) as directory:
+        scored.write(directory)
+    return {"output": str(decoded / metric), **scored.summary}
+
+
+def score_files(
+    reference_file: Path,
+    hypothesis_file: Path,
+    metric: Metric,
+    speaker_file: Path | None = None,
+    phone_map_file: Path | None = None,
+    output: Path | None = None,
+    examples: int = 0,
+) -> Summary:
+    """Each file is a Kaldi `text` table or TRN."""
+    references, hypotheses = (
+        read_trn(path) if looks_like_trn(path) else read_transcripts(path)
+        for path in (reference_file, hypothesis_file)
+    )
+    if hypotheses and references and not hypotheses.keys() & references.keys():
+        raise AsrkitError(
+            f"{reference_file} and {hypothesis_file} share no utterance id (they start with {next(iter(references))} "
+            f"and {next(iter(hypotheses))}); each line is `id words` or `words (id)`"
+        )
+    speakers = read_speakers(speaker_file) if speaker_file else {}
+    phone_map = read_phone_map(phone_map_file) if phone_map_file else {}
+    scored = _score(references, hypotheses, metric, phone_map, speakers, [], examples)
+    if output is None:
+        return scored.summary
+    if clashes := [
+        path for path in (reference_file, hypothesis_file) if path.resolve().parent == output.resolve()
+    ]:
+        raise AsrkitError(
+            f"{output} holds {clashes[0].name}, which the results could overwrite; give -o another directory"
+        )
+    output.mkdir(parents=True, exist_ok=True)
+    scored.write(output)
+    return {"output": str(output), **scored.summary}

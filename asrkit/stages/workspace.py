@@ -1,0 +1,140 @@
+"""What the stages share: reading prepared sets, and skipping work that is up to date."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from asrkit.console import inform, warn
+from asrkit.corpora.kaldi import read_data_directory
+from asrkit.errors import AsrkitError, name_some
+from asrkit.experiment import Experiment, ModelLocation
+from asrkit.formats.lines import read_lines
+from asrkit.formats.tables import read_phone_map, read_transcripts
+from asrkit.records import Lexicon, PhoneMap, Transcripts, Utterance
+from asrkit.stage_record import (
+    StageRecord,
+    locked,
+    matching_record,
+    new_record,
+    read_record,
+    replacing,
+    write_record,
+)
+from asrkit.stages.fingerprints import Digests
+from asrkit.text.lexicon import pronounce, read_lexicon
+
+Summary = dict[str, Any]
+
+UNFINISHED_RECORD = "unfinished.json"  # what a model in training was started with
+
+
+@dataclass(frozen=True)
+class StageResult:
+    output: Path
+    summary: Summary
+    skipped: bool  # whether it was up to date already
+
+
+def produce(directory: Path, wanted: StageRecord, fill: Callable[[Path], Summary]) -> StageResult:
+    """Have `fill` write the directory anew, unless its fingerprint still matches."""
+    with locked(directory):
+        if found := matching_record(directory, wanted):
+            write_record(directory, found)
+            return StageResult(directory, found.summary, skipped=True)
+        with replacing(directory, wanted) as partial:
+            wanted.summary = fill(partial)
+    return StageResult(directory, wanted.summary, skipped=False)
+
+
+class Workspace(Experiment):
+    """An experiment as one command sees it."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self.digests = Digests(self.root)
+        self.lexicon_file = self.lang / "lexicon.txt"
+        self.phones_file = self.lang / "phones.txt"
+        self.phone_map_file = self.lang / "phone_map"
+
+    def record(self, stage: str, settings: dict[str, Any], inputs: Iterable[Path]) -> StageRecord:
+        return new_record(stage, settings, self.digests.inputs(inputs))
+
+    def prepared(self, set_name: str) -> Path:
+        if set_name not in (names := self.require_sets()):
+            raise AsrkitError(f"{self.root} has no set {set_name!r}; its sets are {', '.join(names)}")
+        return self.data(set_name)
+
+    def utterances(self, set_name: str) -> list[Utterance]:
+        return read_data_directory(self.prepared(set_name), [self.root])
+
+    def notes(self, set_name: str) -> list[str]:
+        return list(read_record(self.prepared(set_name)).settings["notes"])
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return read_lexicon(self.lexicon_file) if self.lexicon_file.exists() else {}
+
+    @cached_property
+    def phone_map(self) -> PhoneMap:
+        return read_phone_map(self.phone_map_file) if self.phone_map_file.exists() else {}
+
+    @cached_property
+    def phone_inventory(self) -> list[str]:
+        return [line for _, line in read_lines(self.phones_file)] if self.phones_file.exists() else []
+
+    def has_phones(self, set_name: str) -> bool:
+        return (self.prepared(set_name) / "phones").exists()
+
+    def audio_files(self, set_name: str) -> list[Path]:
+        """The files that a set's features follow from."""
+        return [self.prepared(set_name) / name for name in ("wav.scp", "segments", "utt2spk")]
+
+    def transcript_files(self, set_name: str, as_phones: bool) -> list[Path]:
+        """The files that `transcripts` follows from."""
+        directory = self.prepared(set_name)
+        if not as_phones:
+            return [directory / "text"]
+        return [directory / "phones"] + (
+            [] if self.has_phones(set_name) else [directory / "text", self.lexicon_file]
+        )
+
+    def transcripts(self, set_name: str, as_phones: bool) -> tuple[Transcripts, dict[str, str]]:
+        """Words or phones, and why any utterance has none. Phones are the corpus's own, or else the lexicon's."""
+        if as_phones and self.has_phones(set_name):
+            return read_transcripts(self.prepared(set_name) / "phones"), {}
+        text = read_transcripts(self.prepared(set_name) / "text")
+        if not as_phones:
+            return text, {}
+        if not self.lexicon:
+            raise AsrkitError(
+                f"phone units need phone transcripts or a lexicon, and {set_name} has neither; give `prep` --lexicon"
+            )
+        transcripts, unusable = {}, {}
+        for key, words in text.items():
+            pronunciations = [pronounce(word, self.lexicon) for word in words]
+            if unknown := [word for word, phones in zip(words, pronunciations, strict=True) if not phones]:
+                unusable[key] = f"not in the lexicon: {' '.join(unknown)}"
+            else:
+                transcripts[key] = [phone for phones in pronunciations for phone in phones]
+        return transcripts, unusable
+
+    def model_files(self, model: ModelLocation) -> list[Path]:
+        return [model.directory / name for name in ("model.safetensors", "config.yaml", "tokens.txt")]
+
+    def open_model(self, wanted: str | None) -> ModelLocation:
+        """Find the model, say which it is, and warn if its training data has changed since."""
+        model = self.find_model(wanted)
+        inform(f"Using the model {model.directory}.")
+        record = read_record(model.directory)
+        if model.directory in self.models() and (changed := self.digests.changed_inputs(record)):
+            warn(f"the model {model.name} is stale: since it was trained, {name_some(changed)} changed")
+        return model
+
+
+def warn_left_out(reasons: dict[str, str], what: str) -> None:
+    if reasons:
+        warn(
+            f"left {len(reasons)} utterances out of {what}: {name_some([f'{key} ({why})' for key, why in reasons.items()])}"
+        )

@@ -1,0 +1,34 @@
+"""An epoch's batches: utterances of like length together, in random order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from asrkit.config import Config
+from asrkit.recognition.scores import fill_batches
+from asrkit.training.examples import Example
+
+FRAMES_PER_SECOND = 100
+
+
+class PlannedBatch(NamedTuple):
+    examples: list[Example]
+    frames: list[int]  # each one's length once it is stretched; the last is the longest
+
+
+def plan_epoch(
+    examples: Sequence[Example], config: Config, random: np.random.Generator
+) -> list[PlannedBatch]:
+    """Stretching is drawn here, so that batches are sorted by the lengths that the model will see."""
+    stretches = 1 + config.augment.stretch * random.uniform(-1, 1, len(examples))
+    frames = np.rint(stretches * [example.frames for example in examples]).astype(np.int64)
+    frames = frames.clip(min=[example.fewest_frames for example in examples])
+    order = np.lexsort([random.random(len(examples)), frames])
+    batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * FRAMES_PER_SECOND))
+    return [
+        PlannedBatch(
+            [examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist()
+        )
+        for place in random.permutation(len(batches))
+    ]

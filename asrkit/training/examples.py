@@ -1,0 +1,61 @@
+"""What the loop trains on and checks itself against."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asrkit.ctc.targets import Targets
+from asrkit.ctc.topology import frames_needed
+from asrkit.features.normalisation import NormalisedFeatures
+from asrkit.models.acoustic import AcousticModel
+from asrkit.records import PhoneMap, Transcripts
+
+
+class Example(NamedTuple):
+    id: str
+    labels: NDArray[np.int64]
+    frames: int  # of input
+    fewest_frames: int  # of input that still fit the labels
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    features: NormalisedFeatures
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
+class DevSet:
+    features: NormalisedFeatures
+    examples: list[Example]  # for the loss: those that the model can spell and that have enough frames
+    references: Transcripts  # for the error rate: all
+    phone_map: PhoneMap
+
+
+def make_examples(
+    model: AcousticModel, features: NormalisedFeatures, transcripts: Mapping[str, Sequence[str]]
+) -> tuple[list[Example], dict[str, str]]:
+    """The usable examples, and why each other one is not."""
+    examples, unusable = [], {}
+    for key, words in transcripts.items():
+        tokens = model.units.spell(words)
+        if unknown := [token for token in tokens if token not in model.units.ids]:
+            unusable[key] = f"{unknown[0]} is not one of the model's units"
+            continue
+        labels = np.array([model.units.ids[token] for token in tokens], dtype=np.int64)
+        needed, frames = max(1, frames_needed(labels)), features.frames(key)
+        if model.output_frames(frames) < needed:
+            unusable[key] = f"too short: {model.output_frames(frames)} frames for labels that need {needed}"
+        else:
+            examples.append(Example(key, labels, frames, (needed - 1) * model.config.model.stride + 1))
+    return examples, unusable
+
+
+def targets_of(examples: Sequence[Example], output_frames: Sequence[int], blank: int) -> Targets:
+    labels = [example.labels for example in examples]
+    return Targets(
+        np.concatenate(labels), np.array([len(row) for row in labels]), np.array(output_frames), blank
+    )

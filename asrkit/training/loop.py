@@ -1,0 +1,152 @@
+"""The one training loop."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from asrkit.config import TrainingConfig
+from asrkit.console import inform, progress, warn
+from asrkit.ctc.loss import utterance_losses
+from asrkit.devices import has_fast_bfloat16
+from asrkit.errors import AsrkitError, name_some
+from asrkit.formats.atomic import write_atomically
+from asrkit.models.acoustic import AcousticModel, weights_of
+from asrkit.training.augmentation import augment
+from asrkit.training.batching import FRAMES_PER_SECOND, plan_epoch
+from asrkit.training.checkpoint import History, Metrics, restore_checkpoint, save_checkpoint
+from asrkit.training.checks import check_against_reference, dev_metric, evaluate
+from asrkit.training.examples import DevSet, TrainingSet, targets_of
+
+# Unless training.epochs says otherwise, a small corpus gets enough epochs for this many updates.
+DEFAULT_UPDATES, DEFAULT_EPOCH_RANGE = 3000, (20, 400)
+MOST_BAD_BATCHES = 10  # in a row
+
+
+def default_epochs(training: TrainingSet, config: TrainingConfig) -> int:
+    seconds = sum(example.frames for example in training.examples) / FRAMES_PER_SECOND
+    return int(np.clip(math.ceil(DEFAULT_UPDATES * config.batch_seconds / seconds), *DEFAULT_EPOCH_RANGE))
+
+
+def learning_rate(config: TrainingConfig, share_done: float) -> float:
+    """A linear rise, then half a cosine down to zero."""
+    if share_done < config.warmup:
+        return config.learning_rate * share_done / config.warmup
+    return (
+        config.learning_rate
+        * (1 + math.cos(math.pi * (share_done - config.warmup) / (1 - config.warmup)))
+        / 2
+    )
+
+
+class Trainer:
+    """Each epoch draws its randomness from the seed and its own number, so a resumed run repeats an unbroken one."""
+
+    def __init__(self, model: AcousticModel, training: TrainingSet, dev: DevSet) -> None:
+        self.model, self.training, self.dev = model, training, dev
+        self.config = config = model.config.training
+        self.epochs = config.epochs or default_epochs(training, config)
+        automatic = config.precision == "auto" and has_fast_bfloat16(model.device)
+        self.in_bfloat16 = automatic or config.precision == "bfloat16"
+        self.parameters = list(model.parameters())
+        groups = [
+            {
+                "params": [tensor for tensor in self.parameters if tensor.dim() > 1],
+                "weight_decay": config.weight_decay,
+            },
+            {"params": [tensor for tensor in self.parameters if tensor.dim() <= 1], "weight_decay": 0.0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self.loss_is_checked = False
+        self.bad_batches = 0
+
+    def run(self, checkpoint: Path, metrics_file: Path) -> History:
+        """Train, from the checkpoint if there is one, and leave the best weights in the model."""
+        history = History()
+        if checkpoint.exists():
+            history = restore_checkpoint(checkpoint, self.model, self.optimiser)
+            inform(f"Resuming after epoch {len(history.epochs)}.")
+
+        def write_metrics() -> None:
+            write_atomically(metrics_file, "".join(f"{json.dumps(row)}\n" for row in history.epochs).encode())
+
+        with progress("Training", self.epochs, done=len(history.epochs)) as advance:
+            write_metrics()
+            for epoch in range(len(history.epochs) + 1, self.epochs + 1):
+                started = time.perf_counter()
+                metrics = {
+                    "epoch": epoch,
+                    **self._train_epoch(epoch, advance),
+                    **evaluate(self.model, self.dev),
+                }
+                history.epochs.append(metrics | {"seconds": round(time.perf_counter() - started, 3)})
+                if history.best["epoch"] == epoch:
+                    history.best_weights = weights_of(self.model)
+                save_checkpoint(checkpoint, self.model, self.optimiser, history)
+                write_metrics()
+                self._report(history)
+        self.model.load_state_dict(history.best_weights)
+        return history
+
+    def _train_epoch(self, epoch: int, advance: Callable[[float], None]) -> Metrics:
+        model, device = self.model.train(), self.model.device
+        random = np.random.default_rng([self.config.seed, epoch])
+        torch.manual_seed(random.integers(2**62))
+        batches = plan_epoch(self.training.examples, model.config, random)
+        total_loss, total_labels, on_cudnn = 0.0, 0, 0
+        for step, batch in enumerate(batches):
+            names = [example.id for example in batch.examples]
+            features = augment(self.training.features.batch(names)[0].to(device), batch, model.config, random)
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16):
+                logits, lengths = model(features, torch.tensor(batch.frames))
+            logits, targets = (
+                logits.transpose(0, 1),
+                targets_of(batch.examples, lengths.tolist(), model.units.blank),
+            )
+            if not self.loss_is_checked:
+                check_against_reference(logits, targets)
+                self.loss_is_checked = True
+            losses = utterance_losses(logits, targets, from_logits=True)
+            loss = losses.values.sum()
+            rate = learning_rate(self.config, (epoch - 1 + (step + 0.5) / len(batches)) / self.epochs)
+            if self._update(loss / max(1, len(targets.labels)), rate, names):
+                total_loss, total_labels = total_loss + loss.item(), total_labels + len(targets.labels)
+            on_cudnn += losses.on_cudnn
+            advance(1 / len(batches))
+        return {
+            "train_loss": total_loss / max(1, total_labels),
+            "learning_rate": rate,
+            "cudnn_share": on_cudnn / len(self.training.examples),
+        }
+
+    def _update(self, loss: torch.Tensor, rate: float, names: list[str]) -> bool:
+        """Take a step, unless the gradient is not finite."""
+        self.optimiser.zero_grad()
+        loss.backward()
+        if not torch.nn.utils.clip_grad_norm_(
+            self.parameters, self.config.clip_norm, foreach=True
+        ).isfinite():
+            warn(f"skipped a batch whose gradient is not finite: {name_some(names)}")
+            self.bad_batches += 1
+            if self.bad_batches == MOST_BAD_BATCHES:
+                raise AsrkitError("training has diverged; lower training.learning_rate and pass --overwrite")
+            return False
+        self.bad_batches = 0
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        self.optimiser.step()
+        return True
+
+    def _report(self, history: History) -> None:
+        latest = history.epochs[-1]
+        line = (
+            "epoch {epoch:>{0}}/{1}  loss {train_loss:.3f}  dev loss {dev_loss:.3f}  dev {2} {dev_error_rate:5.1f}%  "
+            "blank {blank_rate:4.0%}  {seconds:.1f} s"
+        ).format(len(str(self.epochs)), self.epochs, dev_metric(self.model).upper(), **latest)
+        if self.model.device.type == "cuda":
+            line += f"  cuDNN {latest['cudnn_share']:.1%}"
+        inform(line + ("  best" if history.best is latest else ""))
