@@ -57,7 +57,7 @@ class FeatureConfig(Section, frozen=True):
 
 
 class UnitConfig(Section, frozen=True):
-    kind: UnitKind | Literal["auto"] = "auto"
+    kind: Literal["auto", UnitKind] = "auto"
     size: Size = 256
 
 

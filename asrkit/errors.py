@@ -1,6 +1,6 @@
 """Failures that the user can mend. The commands print their message, with no traceback."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 MOST_LISTED = 20
@@ -13,6 +13,10 @@ class AsrkitError(Exception):
 def name_some(names: Collection[str]) -> str:
     listed = ", ".join(islice(names, MOST_LISTED))
     return listed if len(names) <= MOST_LISTED else f"{listed} and {len(names) - MOST_LISTED} more"
+
+
+def name_with_reasons(reasons: Mapping[str, str]) -> str:
+    return name_some([f"{name} ({reason})" for name, reason in reasons.items()])
 
 
 def raise_problems(problems: Iterable[str]) -> None:

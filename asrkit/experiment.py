@@ -25,11 +25,7 @@ def checked_name(name: str, what: str) -> str:
 
 def finished(directory: Path, pattern: str = "*") -> list[Path]:
     records = sorted(directory.glob(f"{pattern}/{RECORD_NAME}"))
-    return [
-        path.parent
-        for path in records
-        if not any(p.startswith(".") for p in path.relative_to(directory).parts)
-    ]
+    return [path.parent for path in records if not any(p.startswith(".") for p in path.relative_to(directory).parts)]
 
 
 def latest(directories: list[Path]) -> Path | None:
@@ -38,9 +34,7 @@ def latest(directories: list[Path]) -> Path | None:
 
 def feature_kind(config: FeatureConfig) -> str:
     """A name for each choice of the settings that change the stored values."""
-    parts = [
-        f"mfcc{config.cepstra}of{config.mel_bins}" if config.kind == "mfcc" else f"fbank{config.mel_bins}"
-    ]
+    parts = [f"mfcc{config.cepstra}of{config.mel_bins}" if config.kind == "mfcc" else f"fbank{config.mel_bins}"]
     parts += ["energy"] * config.has_energy + [f"deltas{config.deltas}"] * (config.deltas > 0)
     return "-".join(parts + [f"{config.sample_rate}hz"] * (config.sample_rate != 16000))
 
@@ -74,9 +68,7 @@ class Experiment:
 
     def sets(self) -> list[str]:
         names = [directory.name for directory in finished(self.root / "data")]
-        return [name for name in STANDARD_SETS if name in names] + [
-            n for n in names if n not in STANDARD_SETS
-        ]
+        return [name for name in STANDARD_SETS if name in names] + [n for n in names if n not in STANDARD_SETS]
 
     def require_sets(self) -> list[str]:
         if not (names := self.sets()):

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Lexicon = dict[str, list[list[str]]]  # word -> pronunciations, in the file's order
 PhoneMap = dict[str, str]  # phone -> the phone that it is scored as; "" deletes it
 Transcripts = dict[str, list[str]]  # utterance id -> words or phones
+Metric = Literal["wer", "cer", "per"]
 
+SPACE = "<space>"  # stands for the space between words, where characters are tokens
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
 
 

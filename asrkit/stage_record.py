@@ -43,30 +43,18 @@ def read_record(directory: Path, name: str = RECORD_NAME) -> StageRecord:
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict)
         if isinstance(version := fields.get("format_version"), int) and version > FORMAT_VERSION:
-            raise AsrkitError(
-                f"{path} has format {version}, from a later asrkit than this one; upgrade asrkit"
-            )
+            raise AsrkitError(f"{path} has format {version}, from a later asrkit than this one; upgrade asrkit")
         return msgspec.convert(fields, StageRecord)
     except msgspec.DecodeError as error:
-        raise AsrkitError(
-            f"{path} is damaged ({error}); delete {directory} and run its stage again"
-        ) from error
+        raise AsrkitError(f"{path} is damaged ({error}); delete {directory} and run its stage again") from error
 
 
 def write_record(directory: Path, record: StageRecord, name: str = RECORD_NAME) -> None:
     if not record.versions:
         record.versions = {"asrkit": asrkit.__version__, "python": platform.python_version()}
-        record.versions |= {
-            key: str(sys.modules[key].__version__) for key in _RECORDED_LIBRARIES if key in sys.modules
-        }
+        record.versions |= {key: str(sys.modules[key].__version__) for key in _RECORDED_LIBRARIES if key in sys.modules}
     record.requested = datetime.now(UTC).isoformat(timespec="microseconds")
     write_atomically(directory / name, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
-
-
-def matching_record(directory: Path, wanted: StageRecord) -> StageRecord | None:
-    """The directory's record, if it was finished with these settings and inputs."""
-    found = read_record(directory) if (directory / RECORD_NAME).exists() else None
-    return found if found and found.fingerprint == wanted.fingerprint else None
 
 
 @contextmanager
@@ -89,9 +77,7 @@ def locked(directory: Path) -> Iterator[None]:
 
 def require_ours(directory: Path) -> None:
     if directory.exists() and any(directory.iterdir()) and not (directory / RECORD_NAME).exists():
-        raise AsrkitError(
-            f"{directory} holds files that asrkit did not finish writing; move or delete it first"
-        )
+        raise AsrkitError(f"{directory} holds files that asrkit did not finish writing; move or delete it first")
 
 
 def discard(directory: Path) -> None:

@@ -109,9 +109,7 @@ def main() -> None:
                 files[f"{stem}.OPUS"] = as_opus(samples + noise.normal(0, NOISE_LEVEL, len(samples)))
                 files[f"{stem}.TXT"] = f"0 {len(samples)} {sentence.capitalize()}.\n"
                 for suffix, rows in ("PHN", phones), ("WRD", word_times(sentence, phones, voice)):
-                    files[f"{stem}.{suffix}"] = "".join(
-                        f"{start} {end} {label}\n" for start, end, label in rows
-                    )
+                    files[f"{stem}.{suffix}"] = "".join(f"{start} {end} {label}\n" for start, end, label in rows)
     with zipfile.ZipFile(DEMO_ARCHIVE, "w") as archive:
         for name, content in files.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)

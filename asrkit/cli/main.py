@@ -1,7 +1,6 @@
 """The `asrkit` command. Each subcommand imports its own stage, so that --help never waits for torch."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,35 +9,18 @@ from typer import Argument, Option
 
 import asrkit
 from asrkit.cli import prep
-from asrkit.cli.options import (
-    DEFAULT_DEVICE,
-    DEFAULT_SET,
-    AsJson,
-    ConfigSource,
-    Device,
-    Exp,
-    Model,
-    Overrides,
-    SetName,
-)
+from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, ConfigSource, Device, Exp, Model, Overrides, SetName
 from asrkit.cli.output import emit, emit_stage, status_lines
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
+from asrkit.records import Metric
 
 SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
 
 app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 app.add_typer(prep.app, name="prep")
-
-
-class MetricChoice(StrEnum):
-    WER = "wer"
-    CER = "cer"
-    PER = "per"
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,9 +29,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(
-    epilog="Try: asrkit prep demo EXP, then asrkit train EXP, asrkit decode EXP and asrkit score EXP."
-)
+@app.callback(epilog="Try: asrkit prep demo EXP, then asrkit train EXP, asrkit decode EXP and asrkit score EXP.")
 def root(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -63,9 +43,7 @@ def features(
     exp: Exp,
     overrides: Overrides = None,
     config: ConfigSource = None,
-    set_name: Annotated[
-        str | None, Option("--set", metavar="NAME", help="Only this set.", show_default="all")
-    ] = None,
+    set_name: Annotated[str | None, Option("--set", metavar="NAME", help="Only this set.", show_default="all")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compute filterbanks or MFCCs. Later stages do this themselves where it is missing."""
@@ -83,9 +61,7 @@ def train(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The model's name.", show_default="CONFIG's name")
     ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Delete any model of this name and start anew.")
-    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Delete any model of this name and start anew.")] = False,
     device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
 ) -> None:
@@ -105,8 +81,7 @@ def decode(
     set_name: SetName = DEFAULT_SET,
     model: Model = None,
     beam: Annotated[
-        int | None,
-        Option(metavar="N", min=1, max=10_000, help="Search this many prefixes.", show_default="best path"),
+        int | None, Option(metavar="N", min=1, max=10_000, help="Search this many prefixes.", show_default="best path")
     ] = None,
     device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
@@ -133,17 +108,14 @@ def align(
 
 @app.command(epilog="Examples: asrkit score exp/timit, or asrkit score --ref text --hyp hyp.txt")
 def score(
-    exp: Annotated[
-        Path | None, Argument(metavar="[EXP]", help="The experiment directory.", show_default=False)
-    ] = None,
+    exp: Annotated[Path | None, Argument(metavar="[EXP]", help="The experiment directory.", show_default=False)] = None,
     set_name: SetName = DEFAULT_SET,
     model: Model = None,
     run: Annotated[
-        str | None,
-        Option("--run", metavar="RUN", help="Such as best-path or beam16.", show_default="the last decode"),
+        str | None, Option("--run", metavar="RUN", help="Such as best-path or beam16.", show_default="the last decode")
     ] = None,
     metric: Annotated[
-        MetricChoice | None,
+        Metric | None,
         Option(case_sensitive=False, help="What to count.", show_default="per for a phone model, else wer"),
     ] = None,
     examples: Annotated[int, Option(metavar="N", min=0, help="Show this many transcripts.")] = 0,
@@ -152,12 +124,9 @@ def score(
     ] = None,
     hyp: Annotated[Path | None, Option(metavar="FILE", help="Hypotheses, with --ref.")] = None,
     utt2spk: Annotated[Path | None, Option(metavar="FILE", help="Speakers, with --ref.")] = None,
-    phone_map: Annotated[
-        Path | None, Option(metavar="FILE", help="Fold phones by this map, with --ref.")
-    ] = None,
+    phone_map: Annotated[Path | None, Option(metavar="FILE", help="Fold phones by this map, with --ref.")] = None,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="DIR", help="Write the details and TRN files here, with --ref."),
+        Path | None, Option("--output", "-o", metavar="DIR", help="Write the details and TRN files here, with --ref.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -165,15 +134,12 @@ def score(
     from asrkit.scoring.summary import summary_lines
     from asrkit.stages.score import score_experiment, score_files
 
-    chosen = metric.value if metric else None
     if exp and not (ref or hyp or utt2spk or phone_map or output):
-        summary = score_experiment(exp, set_name, model, run, chosen, examples)
+        summary = score_experiment(exp, set_name, model, run, metric, examples)
     elif ref and hyp and not (exp or model or run):
-        if phone_map and chosen not in (None, "per"):
+        if phone_map and metric not in (None, "per"):
             raise typer.BadParameter("--phone-map goes with --metric per")
-        summary = score_files(
-            ref, hyp, chosen or ("per" if phone_map else "wer"), utt2spk, phone_map, output, examples
-        )
+        summary = score_files(ref, hyp, metric or ("per" if phone_map else "wer"), utt2spk, phone_map, output, examples)
     else:
         raise typer.BadParameter("give either EXP, or --ref and --hyp, each with its own options")
     emit(summary, summary_lines(summary, SPEAKERS_SHOWN, CONFUSIONS_SHOWN), as_json)

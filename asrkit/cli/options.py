@@ -22,10 +22,8 @@ Model = Annotated[
     ),
 ]
 ConfigSource = Annotated[
-    str | None,
-    Option("--config", "-c", metavar="CONFIG", help="A YAML file or a preset's name.", show_default=False),
+    str | None, Option("--config", "-c", metavar="CONFIG", help="A YAML file or a preset's name.", show_default=False)
 ]
 Overrides = Annotated[
-    list[str] | None,
-    Argument(metavar="[KEY=VALUE]...", help="Settings that override CONFIG.", show_default=False),
+    list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that override CONFIG.", show_default=False)
 ]

@@ -25,11 +25,7 @@ def describe(summary: dict[str, Any]) -> str:
         "error_rate": "{METRIC} {error_rate:.2f}% [ {errors} / {reference_tokens} ]",
         "left_out": "{left_out} utterances left out",
     }
-    values = {
-        **summary,
-        "minutes": summary.get("seconds", 0) / 60,
-        "METRIC": summary.get("metric", "").upper(),
-    }
+    values = {**summary, "minutes": summary.get("seconds", 0) / 60, "METRIC": summary.get("metric", "").upper()}
     shown = (key for key in phrases if summary.get(key) or (key == "error_rate" and key in summary))
     return ", ".join(phrases[key].format(**values) for key in shown)
 
@@ -44,11 +40,7 @@ def _stage_lines(result: "StageResult") -> Iterator[str]:
 
 
 def emit_stage(result: "StageResult", as_json: bool) -> None:
-    emit(
-        {"output": str(result.output), "skipped": result.skipped, **result.summary},
-        _stage_lines(result),
-        as_json,
-    )
+    emit({"output": str(result.output), "skipped": result.skipped, **result.summary}, _stage_lines(result), as_json)
 
 
 def status_lines(rows: list[dict[str, Any]]) -> Iterator[str]:

@@ -1,8 +1,7 @@
 """`asrkit prep`, with a subcommand for each kind of source."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -14,26 +13,12 @@ from asrkit.records import Corpus
 app = typer.Typer(no_args_is_help=True, help="Check a corpus and write its sets to an experiment directory.")
 
 Source = Annotated[Path, Argument(metavar="SOURCE", help="The corpus. It is only read.", show_default=False)]
-OnlySet = Annotated[
-    str | None, Option("--set", metavar="NAME", help="Write only this one of the corpus's sets.")
-]
+OnlySet = Annotated[str | None, Option("--set", metavar="NAME", help="Write only this one of the corpus's sets.")]
 TargetSet = Annotated[
     str | None,
-    Option(
-        "--set",
-        metavar="NAME",
-        help="Put everything in this set.",
-        show_default="split into train, dev and test",
-    ),
+    Option("--set", metavar="NAME", help="Put everything in this set.", show_default="split into train, dev and test"),
 ]
-LexiconFile = Annotated[
-    Path | None, Option("--lexicon", metavar="FILE", help="Pronunciations, for phone units.")
-]
-
-
-class PhoneSet(StrEnum):
-    FOLDED = "48"
-    ORIGINAL = "61"
+LexiconFile = Annotated[Path | None, Option("--lexicon", metavar="FILE", help="Pronunciations, for phone units.")]
 
 
 def _prepare(
@@ -48,9 +33,7 @@ def _prepare(
 def timit(
     source: Source,
     exp: Exp,
-    phones: Annotated[
-        PhoneSet, Option(help="The phones to train on. Scoring folds either to 39.")
-    ] = PhoneSet.FOLDED,
+    phones: Annotated[Literal["48", "61"], Option(help="The phones to train on. Scoring folds either to 39.")] = "48",
     set_name: OnlySet = None,
     as_json: AsJson = False,
 ) -> None:

@@ -44,7 +44,7 @@ def read_folder(source: Path) -> Corpus:
     if not pairs:
         raise AsrkitError(f"{source} holds no audio file with a .txt or .lab file of the same name")
 
-    shared_levels = len(os.path.commonprefix([stem[:-1] for stem in pairs]))
+    shared_levels = len(Path(os.path.commonpath([Path(*stem[:-1]) for stem in pairs])).parts)
     utterances, problems = [], []
     for stem, (audio, transcripts) in pairs.items():
         name, speaker = (as_id("-".join(parts)) for parts in (stem, stem[: shared_levels + 1]))

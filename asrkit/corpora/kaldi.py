@@ -31,9 +31,7 @@ def read_recordings(path: Path, roots: Sequence[Path]) -> dict[str, Path]:
         elif (audio := Path(entry)).is_absolute():
             recordings[key] = audio
         else:
-            recordings[key] = next(
-                (root / audio for root in roots if (root / audio).exists()), roots[0] / audio
-            )
+            recordings[key] = next((root / audio for root in roots if (root / audio).exists()), roots[0] / audio)
     raise_problems(problems)
     return recordings
 
@@ -78,9 +76,7 @@ def read_data_directory(directory: Path, roots: Sequence[Path]) -> list[Utteranc
     }
     tables = {name: read(directory / name) for name, read in readers.items() if (directory / name).is_file()}
     segments = tables.get("segments", {})
-    problems = list(
-        _mismatched_ids(directory, tables if "segments" in tables else {**tables, "wav.scp": recordings})
-    )
+    problems = list(_mismatched_ids(directory, tables if "segments" in tables else {**tables, "wav.scp": recordings}))
     if unknown := sorted({segment.recording for segment in segments.values()} - recordings.keys()):
         problems.append(f"{directory / 'segments'} names recordings that wav.scp lacks: {name_some(unknown)}")
     raise_problems(problems)

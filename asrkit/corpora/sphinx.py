@@ -44,9 +44,7 @@ def read_sphinx(source: Path) -> Corpus:
     if not (train_lists := sorted(source.glob("etc/[!.]*_train.fileids"))):
         raise AsrkitError(f"{source} has no etc/NAME_train.fileids, so it is not a Sphinx database")
     if len(train_lists) > 1:
-        raise AsrkitError(
-            f"{source / 'etc'} describes {len(train_lists)} databases; keep one NAME_train.fileids"
-        )
+        raise AsrkitError(f"{source / 'etc'} describes {len(train_lists)} databases; keep one NAME_train.fileids")
     prefix = str(train_lists[0]).removesuffix("_train.fileids")
 
     audio_index: _AudioIndex = {}
@@ -54,8 +52,7 @@ def read_sphinx(source: Path) -> Corpus:
         file_id = path.relative_to(source / "wav").with_suffix("").as_posix()
         audio_index.setdefault(file_id, {})[path.suffix.lower()] = path
     lexicon, fillers = (
-        read_lexicon(path) if path.exists() else {}
-        for path in (Path(f"{prefix}.dic"), Path(f"{prefix}.filler"))
+        read_lexicon(path) if path.exists() else {} for path in (Path(f"{prefix}.dic"), Path(f"{prefix}.filler"))
     )
     lists = {name: Path(f"{prefix}_{name}.fileids") for name in ("train", "dev", "test")}
     sets = {name: _read_set(path, audio_index, fillers) for name, path in lists.items() if path.exists()}

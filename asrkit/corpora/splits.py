@@ -15,17 +15,11 @@ _GROUPINGS: dict[str, Callable[[Utterance], str]] = {
 }
 
 
-def split(
-    utterances: Sequence[Utterance], shares: Mapping[str, float]
-) -> tuple[dict[str, list[Utterance]], str]:
+def split(utterances: Sequence[Utterance], shares: Mapping[str, float]) -> tuple[dict[str, list[Utterance]], str]:
     """Give each named set its share of the groups, and train the rest. Also returns what the groups are."""
     if len(utterances) <= len(shares):
-        raise AsrkitError(
-            f"{len(utterances)} utterances are too few to make train and {' and '.join(shares)}"
-        )
-    knows_speakers = any(
-        utterance.speaker not in (utterance.id, utterance.recording) for utterance in utterances
-    )
+        raise AsrkitError(f"{len(utterances)} utterances are too few to make train and {' and '.join(shares)}")
+    knows_speakers = any(utterance.speaker not in (utterance.id, utterance.recording) for utterance in utterances)
     for grouping, group_of in _GROUPINGS.items():
         groups = set(map(group_of, utterances))
         if grouping == "speaker" and not knows_speakers:

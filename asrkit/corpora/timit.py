@@ -40,9 +40,7 @@ def _find_speakers(files: list[Path]) -> dict[str, _Speaker]:
         dialect = directory[1] or path.parent.parent.name.lower()
         speaker = speakers.setdefault(directory[2], _Speaker(path.parent, dialect))
         if speaker.directory != path.parent:
-            raise AsrkitError(
-                f"{speaker.directory} and {path.parent} are the same speaker; give one copy of TIMIT"
-            )
+            raise AsrkitError(f"{speaker.directory} and {path.parent} are the same speaker; give one copy of TIMIT")
         speaker.sentences.setdefault(file[1], {}).setdefault(file[2], path)
     return dict(sorted(speakers.items(), key=lambda item: (item[1].dialect, item[0])))
 

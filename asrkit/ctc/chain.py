@@ -180,9 +180,7 @@ def fill_posteriors(batch: Batch, utterances: Integers, result: Posteriors) -> N
         if batch.from_logits:
             _fill_normalisers(batch, n, result.normalisers[n])
             shift -= result.normalisers[n, :frames].sum()
-        total, result.accurate[n] = _rescaled_forward_backward(
-            emissions, labels, forward, result.occupancies[n]
-        )
+        total, result.accurate[n] = _rescaled_forward_backward(emissions, labels, forward, result.occupancies[n])
         result.log_likelihoods[n] = total + shift
 
 

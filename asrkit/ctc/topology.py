@@ -50,6 +50,4 @@ def check_labels(labels: NDArray[np.int64], vocabulary: int, blank: int) -> None
         raise ValueError(f"blank is {blank}, but the scores have columns 0 to {vocabulary - 1}")
     wrong = labels[(labels < 0) | (labels >= vocabulary) | (labels == blank)]
     if len(wrong):
-        raise ValueError(
-            f"targets hold {wrong[0]}; each must be from 0 to {vocabulary - 1} and not the blank, {blank}"
-        )
+        raise ValueError(f"targets hold {wrong[0]}; each must be from 0 to {vocabulary - 1} and not the blank, {blank}")

@@ -1,5 +1,6 @@
 """The best path through a graph, and the frames that it gives to each label."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numba
@@ -55,7 +56,7 @@ def spans_of_runs(runs: NDArray[np.int64], blank_run: int, frame_scores: NDArray
     totals = np.concatenate([[0.0], np.cumsum(frame_scores, dtype=np.float64)]).tolist()
     return [
         Span(start, end, (totals[end] - totals[start]) / (end - start))
-        for start, end in zip(bounds, bounds[1:], strict=False)
+        for start, end in pairwise(bounds)
         if runs[start] != blank_run
     ]
 
@@ -63,23 +64,16 @@ def spans_of_runs(runs: NDArray[np.int64], blank_run: int, frame_scores: NDArray
 def forced_align(log_probs: ArrayLike, targets: ArrayLike, blank: int = 0) -> Alignment:
     """The likeliest CTC path through log_probs (frames, vocabulary) that spells targets (labels,)."""
     scores, labels = (
-        np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
-        for array in (log_probs, targets)
+        np.asarray(array.detach().cpu() if hasattr(array, "detach") else array) for array in (log_probs, targets)
     )
     if scores.ndim != 2 or labels.ndim != 1:
-        raise ValueError(
-            f"expected shapes (frames, vocabulary) and (labels,), not {scores.shape} and {labels.shape}"
-        )
+        raise ValueError(f"expected shapes (frames, vocabulary) and (labels,), not {scores.shape} and {labels.shape}")
     labels = labels.astype(np.int64)
     check_labels(labels, scores.shape[1], blank)
     if len(scores) < frames_needed(labels):
-        raise ValueError(
-            f"{len(labels)} labels need {frames_needed(labels)} frames, but there are {len(scores)}"
-        )
+        raise ValueError(f"{len(labels)} labels need {frames_needed(labels)} frames, but there are {len(scores)}")
     if len(scores) * (2 * len(labels) + 1) > MOST_TRELLIS_CELLS:
-        raise ValueError(
-            f"{len(scores)} frames by {len(labels)} labels is too large a trellis; cut it into segments"
-        )
+        raise ValueError(f"{len(scores)} frames by {len(labels)} labels is too large a trellis; cut it into segments")
     if len(scores) == 0:
         return Alignment(np.empty(0, dtype=np.int64), 0.0, [])
     scores = np.ascontiguousarray(scores, dtype=np.float64 if scores.dtype == np.float64 else np.float32)
@@ -88,6 +82,4 @@ def forced_align(log_probs: ArrayLike, targets: ArrayLike, blank: int = 0) -> Al
     if not score > -np.inf or np.isnan(scores).any():
         raise ValueError("log_probs hold NaN, or every path that spells the targets has probability zero")
     path = graph.tokens[states]
-    return Alignment(
-        path, score, spans_of_runs(graph.positions[states], -1, scores[np.arange(len(path)), path])
-    )
+    return Alignment(path, score, spans_of_runs(graph.positions[states], -1, scores[np.arange(len(path)), path]))

@@ -27,9 +27,7 @@ def _extract(utterance: Utterance, config: FeatureConfig) -> Extracted | AsrkitE
 
 def extract_features(utterances: Sequence[Utterance], config: FeatureConfig) -> Iterator[Extracted]:
     """In the order given. Unreadable files are reported together, at the end."""
-    tasks = (
-        utterances[i : i + _UTTERANCES_PER_TASK] for i in range(0, len(utterances), _UTTERANCES_PER_TASK)
-    )
+    tasks = (utterances[i : i + _UTTERANCES_PER_TASK] for i in range(0, len(utterances), _UTTERANCES_PER_TASK))
     problems = []
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # an utterance a thread is quicker than all threads on each

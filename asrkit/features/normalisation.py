@@ -30,9 +30,7 @@ class NormalisedFeatures:
     def batch(self, utterances: Sequence[str], padded_frames: int | None = None) -> tuple[Tensor, Tensor]:
         """Features (utterances, frames, dimension), padded with zeros, and their lengths."""
         lengths = [self.frames(utterance) for utterance in utterances]
-        padded = np.zeros(
-            (len(lengths), padded_frames or max(lengths), self.store.dimension), dtype=np.float32
-        )
+        padded = np.zeros((len(lengths), padded_frames or max(lengths), self.store.dimension), dtype=np.float32)
         for row, utterance, length in zip(padded, utterances, lengths, strict=True):
             speaker_moments = self.store.moments[self.store.index[utterance].speaker_row]
             mean, scale = mean_and_scale(speaker_moments) if self.fixed is None else self.fixed

@@ -76,9 +76,7 @@ def fbank(waveform: Tensor, sample_rate: int, num_mel_bins: int = 80) -> Tensor:
     framing = Framing.at(int(sample_rate))
     window, filters = _window_and_filters(int(sample_rate), num_mel_bins, waveform.device)
     with torch.autocast(waveform.device.type, enabled=False):
-        blocks = [
-            _block_log_mel(block, framing, window, filters) for block in _blocks(waveform.float(), framing)
-        ]
+        blocks = [_block_log_mel(block, framing, window, filters) for block in _blocks(waveform.float(), framing)]
     if not blocks:
         return filters.new_empty(0, num_mel_bins)
     return blocks[0] if len(blocks) == 1 else torch.cat(blocks)
@@ -87,9 +85,7 @@ def fbank(waveform: Tensor, sample_rate: int, num_mel_bins: int = 80) -> Tensor:
 def _log_energy(waveform: Tensor, framing: Framing) -> Tensor:
     """(frames, 1), of each frame without its mean, before pre-emphasis and the window."""
     frames = (block.unfold(0, *framing) for block in _blocks(waveform, framing))
-    energies = [
-        (block - block.mean(dim=1, keepdim=True)).square_().sum(dim=1, keepdim=True) for block in frames
-    ]
+    energies = [(block - block.mean(dim=1, keepdim=True)).square_().sum(dim=1, keepdim=True) for block in frames]
     return (torch.cat(energies) * INT16_SCALE**2).clamp_(min=_LOG_FLOOR).log_()
 
 

@@ -36,9 +36,7 @@ class Entry(NamedTuple):
 
 def moments_of(features: Matrix) -> NDArray[np.float64]:
     exact = features.astype(np.float64)
-    return np.stack(
-        [np.full(exact.shape[1], len(exact)), exact.sum(axis=0), np.einsum("ij,ij->j", exact, exact)]
-    )
+    return np.stack([np.full(exact.shape[1], len(exact)), exact.sum(axis=0), np.einsum("ij,ij->j", exact, exact)])
 
 
 def write_store(directory: Path, by_speaker: Iterable[Extracted]) -> int:

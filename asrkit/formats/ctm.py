@@ -17,9 +17,7 @@ def read_ctm(path: Path) -> dict[str, list[Interval]]:
             key, _, start, duration, label, *rest = split_words(line)
             interval = Interval(label, float(start), float(start) + float(duration), *map(float, rest[:1]))
         except ValueError as error:
-            raise AsrkitError(
-                f"{path}, line {number}: expected id, channel, start, duration, label"
-            ) from error
+            raise AsrkitError(f"{path}, line {number}: expected id, channel, start, duration, label") from error
         intervals.setdefault(key, []).append(interval)
     return intervals
 

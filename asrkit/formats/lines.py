@@ -20,9 +20,7 @@ def read_text(path: Path) -> str:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise AsrkitError(
-            f"{path}, line {line}: the encoding is not UTF-8; save the file as UTF-8"
-        ) from error
+        raise AsrkitError(f"{path}, line {line}: the encoding is not UTF-8; save the file as UTF-8") from error
     if control := _CONTROL_CHARACTER.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise AsrkitError(f"{path}, line {line}: control character {control[0]!r}; is this a text file?")

@@ -8,9 +8,7 @@ from praatio import textgrid
 from asrkit.records import Interval
 
 
-def write_textgrid(
-    path: Path, tiers: Mapping[str, Sequence[Interval]], start: float, duration: float
-) -> None:
+def write_textgrid(path: Path, tiers: Mapping[str, Sequence[Interval]], start: float, duration: float) -> None:
     """Intervals count from `start`; the file is on the recording's clock, so it opens beside the audio."""
     grid = textgrid.Textgrid()
     for name, intervals in tiers.items():

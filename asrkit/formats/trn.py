@@ -23,15 +23,10 @@ def read_trn(path: Path) -> Transcripts:
     """In the file's order, without sentence marks."""
     matches = [(number, _LINE.fullmatch(line)) for number, line in read_lines(path)]
     raise_problems(
-        f"{path}, line {number}: expected words and then (utterance-id)"
-        for number, match in matches
-        if not match
+        f"{path}, line {number}: expected words and then (utterance-id)" for number, match in matches if not match
     )
     rows = unique_rows(path, ((number, match[2], match[1]) for number, match in matches if match))
-    return {
-        key: [word for word in split_words(row.value) if word not in _SENTENCE_MARKS]
-        for key, row in rows.items()
-    }
+    return {key: [word for word in split_words(row.value) if word not in _SENTENCE_MARKS] for key, row in rows.items()}
 
 
 def write_trn(path: Path, transcripts: Mapping[str, Sequence[str]], speakers: Mapping[str, str]) -> None:

@@ -27,12 +27,8 @@ class AcousticModel(nn.Module):
         front_end = ConvFrontEnd if config.model.front_end == "conv" else StackFrontEnd
         self.front_end = front_end(config.features, config.model)
         self.encoder = Encoder(self.front_end.width, config.model)
-        self.head = nn.Sequential(
-            nn.LayerNorm(self.encoder.width), nn.Linear(self.encoder.width, len(units.tokens))
-        )
-        self.register_buffer(
-            "normalisation", torch.tensor([[0.0], [1.0]]).repeat(1, config.features.dimension)
-        )
+        self.head = nn.Sequential(nn.LayerNorm(self.encoder.width), nn.Linear(self.encoder.width, len(units.tokens)))
+        self.register_buffer("normalisation", torch.tensor([[0.0], [1.0]]).repeat(1, config.features.dimension))
 
         rate, framing = config.features.sample_rate, Framing.at(config.features.sample_rate)
         first_centre = (self.front_end.centre * framing.shift + framing.length / 2) / rate

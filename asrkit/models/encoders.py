@@ -17,9 +17,7 @@ class ConvBlock(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         width = config.width
-        self.over_time = nn.Conv2d(
-            width, width, (1, config.kernel), padding=(0, config.kernel // 2), groups=width
-        )
+        self.over_time = nn.Conv2d(width, width, (1, config.kernel), padding=(0, config.kernel // 2), groups=width)
         self.norm = nn.LayerNorm(width)
         self.expand = nn.Linear(width, self.EXPANSION * width)
         self.contract = nn.Linear(self.EXPANSION * width, width)

@@ -34,20 +34,13 @@ class ConvFrontEnd(nn.Module):
         self.first_stride = config.stride // second_stride
         self.first = nn.Conv2d(features.deltas + 1, config.channels, 5, (self.first_stride, 2), padding=2)
         self.second = nn.Conv2d(config.channels, config.channels, 3, (second_stride, 2), padding=1)
-        self.projection = nn.Linear(
-            config.channels * strided_length(features.static_dimension, 4), config.width
-        )
+        self.projection = nn.Linear(config.channels * strided_length(features.static_dimension, 4), config.width)
         self.width = config.width
         self.centre = 0.0
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
         # Channels stay last in memory throughout, which is the order that the convolutions are quickest in.
-        maps = (
-            features.unflatten(2, (self.first.in_channels, -1))
-            .transpose(2, 3)
-            .contiguous()
-            .permute(0, 3, 1, 2)
-        )
+        maps = features.unflatten(2, (self.first.in_channels, -1)).transpose(2, 3).contiguous().permute(0, 3, 1, 2)
         maps = self.first(maps).relu_()
         maps = maps * frame_mask(strided_length(lengths, self.first_stride), maps.shape[2])[:, None]
         maps = self.second(maps).relu_()

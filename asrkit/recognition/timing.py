@@ -17,9 +17,7 @@ from asrkit.text.units import SpeltWord
 MOST_WIDENING = 0.08
 
 
-def token_times(
-    spans: Sequence[Span], tokens: Sequence[str], model: AcousticModel, seconds: float
-) -> list[Interval]:
+def token_times(spans: Sequence[Span], tokens: Sequence[str], model: AcousticModel, seconds: float) -> list[Interval]:
     starts = [model.frame_offset + span.start * model.frame_shift for span in spans]
     ends = [model.frame_offset + span.end * model.frame_shift for span in spans]
     middles = [0.0, *((end + start) / 2 for end, start in zip(ends, starts[1:], strict=False)), seconds]
@@ -47,9 +45,7 @@ def word_times(words: Iterable[SpeltWord], tokens: Sequence[Interval]) -> list[I
     ]
 
 
-def align_tokens(
-    log_probs: Matrix, tokens: Sequence[str], model: AcousticModel, seconds: float
-) -> list[Interval]:
+def align_tokens(log_probs: Matrix, tokens: Sequence[str], model: AcousticModel, seconds: float) -> list[Interval]:
     """A token that the model lacks matches whichever of its own is likeliest, and has confidence 0."""
     units = model.units
     unknown = len(units.tokens)

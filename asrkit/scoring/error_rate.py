@@ -3,17 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from asrkit.errors import AsrkitError
-from asrkit.records import PhoneMap, Transcripts
+from asrkit.records import SPACE, Metric, PhoneMap, Transcripts
 
-Metric = Literal["wer", "cer", "per"]
-
-SPACE = "<space>"
 BOOTSTRAP_SAMPLES = 2000
 
 
@@ -70,10 +67,11 @@ def score_transcripts(
         reference = score.references[key] = scored_tokens(references[key], metric, phone_map)
         hypothesis = score.hypotheses[key] = scored_tokens(hypotheses.get(key, ()), metric, phone_map)
         edits = dict.fromkeys(("insert", "delete", "replace"), 0)
-        for edit, source, target in Levenshtein.editops(reference, hypothesis).as_list():
-            edits[edit] += 1
-            said = "" if edit == "insert" else reference[source]
-            score.confusions[said, "" if edit == "delete" else hypothesis[target]] += 1
+        for edit in Levenshtein.editops(reference, hypothesis):
+            edits[edit.tag] += 1
+            said = "" if edit.tag == "insert" else reference[edit.src_pos]
+            heard = "" if edit.tag == "delete" else hypothesis[edit.dest_pos]
+            score.confusions[said, heard] += 1
         score.utterances[key] = Counts(len(reference), *edits.values())
     if not any(score.references.values()):
         raise AsrkitError("the references hold no words, so there is no error rate")
@@ -85,9 +83,7 @@ def bootstrap_interval(utterances: Iterable[Counts]) -> tuple[float, float]:
     # Drawing how many of each distinct (errors, tokens) pair is the same resampling, at any corpus size.
     kinds = Counter((counts.errors, counts.reference_tokens) for counts in utterances)
     size = kinds.total()
-    draws = np.random.default_rng(0).multinomial(
-        size, np.array(list(kinds.values())) / size, BOOTSTRAP_SAMPLES
-    )
+    draws = np.random.default_rng(0).multinomial(size, np.array(list(kinds.values())) / size, BOOTSTRAP_SAMPLES)
     errors, tokens = (draws @ np.array(list(kinds))).T
     low, high = np.percentile(100 * errors / tokens.clip(min=1), [2.5, 97.5])
     return float(low), float(high)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from asrkit.records import PhoneMap
-from asrkit.scoring.error_rate import Counts, Metric, Score, bootstrap_interval, total
+from asrkit.records import Metric, PhoneMap
+from asrkit.scoring.error_rate import Counts, Score, bootstrap_interval, total
 
 Summary = dict[str, Any]
 
@@ -59,19 +59,14 @@ def _columns(rows: Sequence[Sequence[object]], text_columns: int) -> Iterator[st
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(
-            f"{cell!s:{'<' if index < text_columns else '>'}{widths[index]}}"
-            for index, cell in enumerate(row)
+            f"{cell!s:{'<' if index < text_columns else '>'}{widths[index]}}" for index, cell in enumerate(row)
         )
 
 
 def _speaker_table(speakers: Mapping[str, Summary], metric: str) -> Iterator[str]:
     counted = ("utterances", "reference_tokens", "insertions", "deletions", "substitutions")
     rows = [
-        [
-            name,
-            *(row[key] for key in counted),
-            "-" if row["error_rate"] is None else f"{row['error_rate']:.2f}",
-        ]
+        [name, *(row[key] for key in counted), "-" if row["error_rate"] is None else f"{row['error_rate']:.2f}"]
         for name, row in speakers.items()
     ]
     return _columns([["speaker", "utts", "tokens", "ins", "del", "sub", f"%{metric}"], *rows], text_columns=1)
@@ -89,8 +84,7 @@ def summary_lines(
         yield ""
     if confusions := summary["confusions"][:most_confusions]:
         rows = [
-            [row["reference"] or "(inserted)", row["hypothesis"] or "(deleted)", row["count"]]
-            for row in confusions
+            [row["reference"] or "(inserted)", row["hypothesis"] or "(deleted)", row["count"]] for row in confusions
         ]
         yield from _columns([["reference", "hypothesis", "count"], *rows], text_columns=2)
         yield ""
@@ -98,9 +92,8 @@ def summary_lines(
         yield from (example["id"], f"  REF {example['reference']}", f"  HYP {example['hypothesis']}", "")
     wrong, utterances = summary["utterances_with_errors"], summary["utterances"]
     yield f"Rule: {summary['rule']}"
-    yield (
-        "%{0} {error_rate:.2f} [ {errors} / {reference_tokens}, {insertions} ins, {deletions} del, {substitutions} sub ]"
-    ).format(metric, **summary)
+    counts = "{errors} / {reference_tokens}, {insertions} ins, {deletions} del, {substitutions} sub".format(**summary)
+    yield f"%{metric} {summary['error_rate']:.2f} [ {counts} ]"
     yield f"%SER {100 * wrong / utterances:.2f} [ {wrong} / {utterances} ]"
     yield f"Scored {utterances} sentences, {len(summary['missing'])} not present in hyp."
     yield "95% interval: {:.2f} to {:.2f}, by bootstrap over utterances.".format(*summary["interval"])

@@ -49,20 +49,20 @@ def _search(
             places[prefix] = -1
         previous, prefixes = prefixes, np.empty(len(kept), dtype=np.int64)
         in_blank, in_label = np.full(len(kept), -np.inf), scores[kept]
-        for place, candidate in enumerate(kept):
-            source, token = divmod(candidate, vocabulary)
-            prefix = previous[source]
+        for place in range(len(kept)):
+            source, token = divmod(int(kept[place]), vocabulary)
+            chosen = int(previous[source])
             if token == blank:
                 in_blank[place], in_label[place] = stay_in_blank[source], stay_in_label[source]
             else:
-                key = prefix * vocabulary + token
+                key = chosen * vocabulary + token
                 if key not in children:
                     children[key] = len(parents)
-                    parents.append(prefix)
+                    parents.append(chosen)
                     labels.append(token)
                     places.append(-1)
-                prefix = children[key]
-            prefixes[place], places[prefix] = prefix, place
+                chosen = children[key]
+            prefixes[place], places[chosen] = chosen, place
     return prefixes, np.logaddexp(in_blank, in_label), np.array(parents), np.array(labels)
 
 
@@ -70,9 +70,7 @@ def prefix_beam_search(
     log_probs: NDArray[np.floating[Any]], blank: int, beam: int, margin: float = MARGIN
 ) -> list[Hypothesis]:
     """At most `beam` labellings of log_probs (frames, tokens), best first."""
-    prefixes, scores, parents, labels = _search(
-        np.ascontiguousarray(log_probs, np.float32), blank, beam, margin
-    )
+    prefixes, scores, parents, labels = _search(np.ascontiguousarray(log_probs, np.float32), blank, beam, margin)
     parent_of, label_of = parents.tolist(), labels.tolist()
 
     def spelling(prefix: int) -> list[int]:
@@ -82,6 +80,4 @@ def prefix_beam_search(
             prefix = parent_of[prefix]
         return backwards[::-1]
 
-    return [
-        Hypothesis(spelling(prefix), score) for prefix, score in zip(prefixes, scores.tolist(), strict=True)
-    ]
+    return [Hypothesis(spelling(prefix), score) for prefix, score in zip(prefixes, scores.tolist(), strict=True)]

@@ -15,11 +15,11 @@ from asrkit.formats.tables import write_table
 from asrkit.formats.textgrid import write_textgrid
 from asrkit.models.acoustic import load_model
 from asrkit.recognition.timing import align_tokens, word_times
-from asrkit.records import Interval, Utterance
+from asrkit.records import SPACE, Interval, Utterance
 from asrkit.stages.inference import ScoredSet
 from asrkit.stages.workspace import StageResult, Summary, Workspace, produce, warn_left_out
 from asrkit.text.lexicon import pronounce
-from asrkit.text.units import SPACE, WORD_START, SpeltWord, Units
+from asrkit.text.units import WORD_START, SpeltWord, Units
 
 
 class _Transcript(NamedTuple):
@@ -35,11 +35,7 @@ def words_over_phones(words: list[Interval], phones: list[Interval]) -> list[Spe
     spelt: list[SpeltWord] = []
     for word in words:
         free = spelt[-1].last + 1 if spelt else 0
-        inside = [
-            i
-            for i in range(free, len(phones))
-            if word.start <= (phones[i].start + phones[i].end) / 2 < word.end
-        ]
+        inside = [i for i in range(free, len(phones)) if word.start <= (phones[i].start + phones[i].end) / 2 < word.end]
         if inside:
             spelt.append(SpeltWord(word.label, inside[0], inside[-1]))
         elif spelt and spelt[-1].last > spelt[-1].first:
@@ -63,10 +59,7 @@ def _transcripts(
     for key, symbols in spoken.items():
         tokens, words = units.spell(symbols), utterances[key].words
         if units.kind != "phones":
-            spelt = [
-                spelling._replace(text=word)
-                for word, spelling in zip(words, units.group(tokens), strict=True)
-            ]
+            spelt = [spelling._replace(text=word) for word, spelling in zip(words, units.group(tokens), strict=True)]
         elif not workspace.has_phones(set_name):
             ends = list(accumulate((len(pronounce(word, workspace.lexicon)) for word in words), initial=0))
             spelt = [SpeltWord(word, ends[index], ends[index + 1] - 1) for index, word in enumerate(words)]
@@ -79,9 +72,7 @@ def _transcripts(
         key for key, transcript in transcripts.items() if len(transcript.words) < len(utterances[key].words)
     ]:
         warn(f"nothing says which phones make each word, so word times are missing in: {name_some(wordless)}")
-    if unknown := sorted(
-        {token for item in transcripts.values() for token in item.tokens} - units.ids.keys()
-    ):
+    if unknown := sorted({token for item in transcripts.values() for token in item.tokens} - units.ids.keys()):
         warn(f"the model lacks these units, so each matches any sound: {name_some(unknown)}")
     return transcripts, unusable
 
@@ -92,14 +83,10 @@ def _reference_files(workspace: Workspace, set_name: str) -> list[Path]:
 
 def _textgrid_name(utterance: str) -> str:
     """An id may hold `/` or `..`, which must not lead out of the directory."""
-    return (
-        "".join(c if c.isalnum() or not c.isascii() else quote(c, safe="") for c in utterance) + ".TextGrid"
-    )
+    return "".join(c if c.isalnum() or not c.isascii() else quote(c, safe="") for c in utterance) + ".TextGrid"
 
 
-def align(
-    root: Path, set_name: str, wanted_model: str | None = None, device_name: str = "auto"
-) -> StageResult:
+def align(root: Path, set_name: str, wanted_model: str | None = None, device_name: str = "auto") -> StageResult:
     workspace, device = Workspace(root), choose_device(device_name)
     inputs = [*workspace.audio_files(set_name), workspace.data(set_name) / "text"]
     location = workspace.open_model(wanted_model)

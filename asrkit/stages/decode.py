@@ -33,19 +33,13 @@ def _decode_utterance(log_probs: Matrix, model: AcousticModel, seconds: float, b
         hypotheses = prefix_beam_search(log_probs, units.blank, beam)[:N_BEST]
     tokens = [units.tokens[label] for label in hypotheses[0].labels]
     times = (
-        token_times(spans, tokens, model, seconds)
-        if beam is None
-        else align_tokens(log_probs, tokens, model, seconds)
+        token_times(spans, tokens, model, seconds) if beam is None else align_tokens(log_probs, tokens, model, seconds)
     )
     return _Decoded(word_times(units.group(tokens), times), hypotheses)
 
 
 def decode(
-    root: Path,
-    set_name: str,
-    wanted_model: str | None = None,
-    beam: int | None = None,
-    device_name: str = "auto",
+    root: Path, set_name: str, wanted_model: str | None = None, beam: int | None = None, device_name: str = "auto"
 ) -> StageResult:
     """By best path, or with `beam` by prefix search."""
     workspace, device = Workspace(root), choose_device(device_name)
@@ -61,13 +55,9 @@ def decode(
             return _decode_utterance(log_probs, model, scored.seconds(key), beam)
 
         results = dict(sorted(scored.map("Decoding", work, scored.store.index, threaded=beam is not None)))
-        write_transcripts(
-            directory / "text", {key: [w.label for w in item.words] for key, item in results.items()}
-        )
+        write_transcripts(directory / "text", {key: [w.label for w in item.words] for key, item in results.items()})
         write_ctm(directory / "words.ctm", {key: item.words for key, item in results.items()})
-        write_table(
-            directory / "scores", {key: f"{item.hypotheses[0].score:.3f}" for key, item in results.items()}
-        )
+        write_table(directory / "scores", {key: f"{item.hypotheses[0].score:.3f}" for key, item in results.items()})
         if beam is not None:
             ranked = (
                 " ".join([key, str(rank), f"{hypothesis.score:.3f}", *model.units.words(hypothesis.labels)])

@@ -53,6 +53,4 @@ def compute_features(root: Path, config: FeatureConfig, set_name: str | None = N
     names = [set_name] if set_name else workspace.require_sets()
     results = {name: _compute_set(workspace, config, name) for name in names}
     summary = {"sets": {name: result.summary for name, result in results.items()}}
-    return StageResult(
-        results[names[0]].output.parent, summary, all(result.skipped for result in results.values())
-    )
+    return StageResult(results[names[0]].output.parent, summary, all(result.skipped for result in results.values()))

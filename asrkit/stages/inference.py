@@ -26,16 +26,10 @@ class ScoredSet:
         return self.store.index[utterance].seconds
 
     def map(
-        self,
-        activity: str,
-        work: Callable[[str, Matrix], Result],
-        utterances: Collection[str],
-        threaded: bool = False,
+        self, activity: str, work: Callable[[str, Matrix], Result], utterances: Collection[str], threaded: bool = False
     ) -> Iterator[tuple[str, Result]]:
         """Call `work` on each utterance's log-probabilities. Threads pay only if it mostly runs without the GIL."""
-        inform(
-            f"{activity} {len(utterances)} utterances of {self.set_name} on {describe(self.model.device)}."
-        )
+        inform(f"{activity} {len(utterances)} utterances of {self.set_name} on {describe(self.model.device)}.")
         scored = log_probabilities(self.model, self.model.inputs_from(self.store), utterances)
         threads = torch.get_num_threads() if threaded else 1
         with progress(activity, len(utterances)) as advance:

@@ -33,9 +33,7 @@ from asrkit.text.lexicon import read_lexicon, write_lexicon
 
 HELD_OUT_SHARES = {"test": 0.1, "dev": 0.1}
 MOST_OVERSHOOT = 0.5  # seconds by which a segment may end past its recording and be clipped, as in Kaldi
-_UNWRITABLE = re.compile(
-    "[\x00-\x1f\x7f\ufeff\u200b\u00ad\ud800-\udfff]"
-)  # such a path would not survive wav.scp
+_UNWRITABLE = re.compile("[\x00-\x1f\x7f\ufeff\u200b\u00ad\ud800-\udfff]")  # such a path would not survive wav.scp
 
 
 class _Recording(NamedTuple):
@@ -50,9 +48,7 @@ def unpack_demo(root: Path) -> Path:
         shutil.unpack_archive(DEMO_ARCHIVE, directory)
         return {}
 
-    return produce(
-        Workspace(root).corpus, new_record("prep", {"demo": file_digest(DEMO_ARCHIVE)}, {}), fill
-    ).output
+    return produce(Workspace(root).corpus, new_record("prep", {"demo": file_digest(DEMO_ARCHIVE)}, {}), fill).output
 
 
 def _inspect_audio(
@@ -77,12 +73,12 @@ def _set_problems(utterances: Sequence[Utterance], recordings: Mapping[Path, _Re
             yield f"{earlier.audio} and {later.audio} would both have the id {later.id}; rename one"
     for utterance in utterances:
         if _UNWRITABLE.search(str(utterance.audio)):
-            yield f"{str(utterance.audio)!a} holds a line break, an invisible character or bytes that are not UTF-8; rename it"
+            yield f"{str(utterance.audio)!a} holds an invisible character or is not UTF-8; rename it"
         if utterance.segment and utterance.audio in recordings:
             _, start, end = utterance.segment
             seconds = recordings[utterance.audio].seconds
             if start >= seconds or (end or 0) > seconds + MOST_OVERSHOOT:
-                yield f"{utterance.id} runs from {start} to {end or 'the end'} s, but {utterance.audio} lasts {seconds:.2f} s"
+                yield f"{utterance.id} runs from {start} to {end or -1}, but {utterance.audio} lasts {seconds:.2f} s"
 
 
 def _duration(utterance: Utterance, recording: _Recording) -> float:
@@ -102,33 +98,23 @@ def _write_set(
     checksums = {utterance.recording: recordings[utterance.audio].checksum for utterance in utterances}
     durations = {utterance.id: _duration(utterance, recordings[utterance.audio]) for utterance in utterances}
     if any(earlier.speaker > later.speaker for earlier, later in pairwise(utterances)):
-        warn(
-            f"the ids of {name} do not sort as their speakers do; Kaldi's own tools need that, though asrkit does not"
-        )
+        warn(f"the ids of {name} do not sort as their speakers do; Kaldi's own tools need that, though asrkit does not")
 
     def fill(partial: Path) -> Summary:
         write_data_directory(partial, utterances, durations, workspace.root)
         speakers = {utterance.speaker for utterance in utterances}
-        return {
-            "utterances": len(utterances),
-            "speakers": len(speakers),
-            "seconds": round(sum(durations.values()), 2),
-        }
+        return {"utterances": len(utterances), "speakers": len(speakers), "seconds": round(sum(durations.values()), 2)}
 
     content = text_digest(repr(utterance).replace(str(workspace.root), "") for utterance in utterances)
     inputs = {workspace.digests.key(directory / "wav.scp"): audio_digest(checksums)}
     result = produce(directory, new_record("prep", {**settings, "content": content}, inputs), fill)
     with locked(directory):  # even if the set is up to date, since copying audio changes its times
-        write_atomically(
-            directory / AUDIO_CHECKSUMS, "".join(f"{line}\n" for line in table_lines(checksums)).encode()
-        )
+        write_atomically(directory / AUDIO_CHECKSUMS, "".join(f"{line}\n" for line in table_lines(checksums)).encode())
     return result
 
 
 def _write_lang(workspace: Workspace, corpus: Corpus, lexicon: Lexicon, settings: Summary) -> None:
-    inventory = sorted(
-        {*corpus.phones, *(phone for entry in lexicon.values() for phones in entry for phone in phones)}
-    )
+    inventory = sorted({*corpus.phones, *(phone for entry in lexicon.values() for phones in entry for phone in phones)})
 
     def fill(directory: Path) -> Summary:
         write_lines(directory / workspace.phones_file.name, inventory)
@@ -154,9 +140,7 @@ def _arrange_sets(corpus: Corpus, set_name: str | None) -> dict[str, list[Uttera
         inform(f"Split into train, dev and test by {grouping}.")
     raise_problems(f"the set {name} has no utterances" for name, members in sets.items() if not members)
     return {
-        name: sorted(
-            (replace(item, audio=item.audio.absolute()) for item in members), key=lambda item: item.id
-        )
+        name: sorted((replace(item, audio=item.audio.absolute()) for item in members), key=lambda item: item.id)
         for name, members in sets.items()
     }
 
@@ -181,16 +165,12 @@ def prepare(
     for directory in [*map(workspace.data, sets), *[workspace.lang] * has_lang]:
         require_ours(directory)
         if source.resolve().is_relative_to(directory):
-            raise AsrkitError(
-                f"preparing {source} here would overwrite it; choose another experiment or --set"
-            )
+            raise AsrkitError(f"preparing {source} here would overwrite it; choose another experiment or --set")
 
     problems: list[str] = []
     known = {key: row for name in sets for key, row in known_checksums(workspace.data(name)).items()}
     recordings = _inspect_audio([item for members in sets.values() for item in members], known, problems)
-    raise_problems(
-        problems + [problem for members in sets.values() for problem in _set_problems(members, recordings)]
-    )
+    raise_problems(problems + [problem for members in sets.values() for problem in _set_problems(members, recordings)])
 
     settings = {"whole_corpus": set_name is None}
     results = {

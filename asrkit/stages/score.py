@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from asrkit.console import inform, warn
-from asrkit.errors import AsrkitError, name_some
+from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import finished, latest
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import read_phone_map, read_speakers, read_transcripts, write_table
 from asrkit.formats.trn import looks_like_trn, read_trn, write_trn
-from asrkit.records import PhoneMap, Transcripts
-from asrkit.scoring.error_rate import Metric, Score, score_transcripts
+from asrkit.records import Metric, PhoneMap, Transcripts
+from asrkit.scoring.error_rate import Score, score_transcripts
 from asrkit.scoring.summary import summarise, summary_lines
 from asrkit.stage_record import locked, read_record, replacing
 from asrkit.stages.workspace import Summary, Workspace
@@ -27,9 +27,7 @@ class _Scored:
 
     def write(self, directory: Path) -> None:
         write_lines(directory / "summary.txt", summary_lines(self.summary))
-        (directory / "summary.json").write_bytes(
-            msgspec.json.format(msgspec.json.encode(self.summary)) + b"\n"
-        )
+        (directory / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(self.summary)) + b"\n")
         rows = {key: " ".join(map(str, counts)) for key, counts in self.score.utterances.items()}
         write_table(directory / "per_utterance", rows)
         write_trn(directory / "ref.trn", self.score.references, self.speakers)
@@ -47,9 +45,7 @@ def _score(
 ) -> _Scored:
     score = score_transcripts(references, hypotheses, metric, phone_map)
     if score.missing:
-        warn(
-            f"{len(score.missing)} utterances have no hypothesis and count as deletions: {name_some(score.missing)}"
-        )
+        warn(f"{len(score.missing)} utterances have no hypothesis and count as deletions: {name_some(score.missing)}")
     if extra := sorted(hypotheses.keys() - references.keys()):
         warn(f"{len(extra)} hypotheses have no reference and are not scored: {name_some(extra)}")
     summary = summarise(score, metric, phone_map, speakers, notes)
@@ -73,9 +69,7 @@ def _find_decode(workspace: Workspace, set_name: str, wanted_model: str | None, 
     if not (directory := latest([directory for directory in runs if run in (None, directory.name)])):
         raise AsrkitError(f"there is no run {run!r}; the runs are {', '.join(found.name for found in runs)}")
     if changed := workspace.digests.changed_inputs(read_record(directory)):
-        raise AsrkitError(
-            f"{directory} is stale, since {name_some(changed)} changed; run `asrkit decode` again"
-        )
+        raise AsrkitError(f"{directory} is stale, since {name_some(changed)} changed; run `asrkit decode` again")
     inform(f"Scoring {directory}.")
     return directory
 
@@ -95,9 +89,7 @@ def score_experiment(
         raise AsrkitError(f"this model writes {wrote}, so it has no {metric.upper()}; use --metric {remedy}")
     references, unusable = workspace.transcripts(set_name, as_phones)
     if unusable:  # leaving them out could flatter the score
-        raise AsrkitError(
-            f"these references have no phones: {name_some([f'{k} ({v})' for k, v in unusable.items()])}"
-        )
+        raise AsrkitError(f"these references have no phones: {name_with_reasons(unusable)}")
     hypotheses, speakers = read_transcripts(decoded / "text"), read_speakers(data / "utt2spk")
     phone_map = workspace.phone_map if as_phones else {}
     scored = _score(references, hypotheses, metric, phone_map, speakers, workspace.notes(set_name), examples)
@@ -124,8 +116,7 @@ def score_files(
 ) -> Summary:
     """Each file is a Kaldi `text` table or TRN."""
     references, hypotheses = (
-        read_trn(path) if looks_like_trn(path) else read_transcripts(path)
-        for path in (reference_file, hypothesis_file)
+        read_trn(path) if looks_like_trn(path) else read_transcripts(path) for path in (reference_file, hypothesis_file)
     )
     if hypotheses and references and not hypotheses.keys() & references.keys():
         raise AsrkitError(
@@ -137,9 +128,7 @@ def score_files(
     scored = _score(references, hypotheses, metric, phone_map, speakers, [], examples)
     if output is None:
         return scored.summary
-    if clashes := [
-        path for path in (reference_file, hypothesis_file) if path.resolve().parent == output.resolve()
-    ]:
+    if clashes := [path for path in (reference_file, hypothesis_file) if path.resolve().parent == output.resolve()]:
         raise AsrkitError(
             f"{output} holds {clashes[0].name}, which the results could overwrite; give -o another directory"
         )

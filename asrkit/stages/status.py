@@ -16,9 +16,7 @@ def _unfinished_models(workspace: Workspace) -> list[Summary]:
             epochs = sum(len(path.read_bytes().splitlines()) for path in directory.glob("metrics.jsonl"))
             reason = f"{epochs} epochs so far; if it has stopped, the same command resumes it"
             path = workspace.digests.key(directory)
-            rows.append(
-                {"stage": "train", "path": path, "state": "unfinished", "reason": reason, "summary": {}}
-            )
+            rows.append({"stage": "train", "path": path, "state": "unfinished", "reason": reason, "summary": {}})
     return rows
 
 
@@ -41,13 +39,7 @@ def experiment_status(root: Path) -> list[Summary]:
                 stale.add(Path(path))
             state = "stale" if reason else "done"
             rows.append(
-                {
-                    "stage": record.stage,
-                    "path": path,
-                    "state": state,
-                    "reason": reason,
-                    "summary": record.summary,
-                }
+                {"stage": record.stage, "path": path, "state": state, "reason": reason, "summary": record.summary}
             )
         if pattern == "models/*":
             rows += _unfinished_models(workspace)

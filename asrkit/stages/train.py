@@ -9,18 +9,20 @@ from asrkit.config import Config, UnitKind, dotted
 from asrkit.console import inform
 from asrkit.corpora.splits import split
 from asrkit.devices import choose_device, describe
-from asrkit.errors import AsrkitError, name_some
+from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
 from asrkit.models.acoustic import AcousticModel, save_model
 from asrkit.records import Transcripts
 from asrkit.stage_record import RECORD_NAME, StageRecord, discard, locked, read_record, write_record
 from asrkit.stages.features import open_features
-from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Summary, Workspace, warn_left_out
+from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Summary, Workspace, up_to_date, warn_left_out
 from asrkit.text.units import learn_units
 from asrkit.training.checks import dev_metric
 from asrkit.training.examples import DevSet, TrainingSet, make_examples
 from asrkit.training.loop import Trainer
+
+_CHECKPOINT = "checkpoints/last.safetensors"
 
 
 def _wanted_record(workspace: Workspace, config: Config) -> StageRecord:
@@ -28,20 +30,14 @@ def _wanted_record(workspace: Workspace, config: Config) -> StageRecord:
     inputs = [workspace.phones_file, workspace.phone_map_file] if as_phones else []
     for name in ("train", "dev") if "dev" in workspace.sets() else ("train",):
         inputs += workspace.audio_files(name) + workspace.transcript_files(name, as_phones)
-    return workspace.record(
-        "train", msgspec.to_builtins(config), [*inputs, workspace.data("dev") / "utt2spk"]
-    )
+    return workspace.record("train", msgspec.to_builtins(config), [*inputs, workspace.data("dev") / "utt2spk"])
 
 
 def _refusal(directory: Path, earlier: StageRecord | None, wanted: StageRecord) -> AsrkitError:
     cause = "holds other files"
     if earlier:
         before = dict(dotted(earlier.settings))
-        changes = [
-            f"{key} was {before.get(key)}"
-            for key, value in dotted(wanted.settings)
-            if before.get(key) != value
-        ]
+        changes = [f"{key} was {before.get(key)}" for key, value in dotted(wanted.settings) if before.get(key) != value]
         changes = changes or [
             f"{key} has changed" for key in wanted.inputs if earlier.inputs.get(key) != wanted.inputs[key]
         ]
@@ -57,20 +53,14 @@ def _set_dev_aside(workspace: Workspace, transcripts: Transcripts, config: Confi
     return {utterance.id: transcripts.pop(utterance.id) for utterance in sets["dev"]}
 
 
-def _train(
-    workspace: Workspace,
-    config: Config,
-    kind: UnitKind,
-    device: torch.device,
-    record: StageRecord,
-    directory: Path,
-) -> Summary:
+def _set_up(
+    workspace: Workspace, config: Config, kind: UnitKind, device: torch.device
+) -> tuple[Trainer, dict[str, str]]:
+    """A trainer with a new model, and why any training utterance is left out."""
     as_phones, has_dev = kind == "phones", "dev" in workspace.sets()
     transcripts, left_out = workspace.transcripts("train", as_phones)
     if not transcripts:
-        raise AsrkitError(
-            f"no training utterance can be used: {name_some([f'{k} ({v})' for k, v in left_out.items()])}"
-        )
+        raise AsrkitError(f"no training utterance can be used: {name_with_reasons(left_out)}")
     inventory = [workspace.phone_inventory] if as_phones else []
     units = learn_units(kind, [*transcripts.values(), *inventory], config.units.size)
     if has_dev:
@@ -91,43 +81,46 @@ def _train(
     left_out |= too_short
     warn_left_out(left_out, "training")
     if not examples:
-        raise AsrkitError(
-            "every training utterance is too short for its labels; lower model.stride, or use larger units"
-        )
-    dev = DevSet(
-        dev_features, make_examples(model, dev_features, references)[0], references, workspace.phone_map
-    )
-    trainer = Trainer(model.to(device), TrainingSet(features, examples), dev)
+        raise AsrkitError("every training utterance is too short for its labels; lower model.stride")
+    dev = DevSet(dev_features, make_examples(model, dev_features, references)[0], references, workspace.phone_map)
+    return Trainer(model.to(device), TrainingSet(features, examples), dev), left_out
 
-    directory.mkdir(exist_ok=True)
-    write_record(directory, record, UNFINISHED_RECORD)
-    write_table(directory / "left_out", left_out)
-    if not has_dev:
-        write_lines(directory / "dev_utterances", sorted(references))
+
+def _run(trainer: Trainer, directory: Path) -> Summary:
+    model = trainer.model
     parameters = sum(tensor.numel() for tensor in model.parameters())
+    precision = "bfloat16" if trainer.in_bfloat16 else "float32"
     inform(
-        f"Training {directory.name} on {describe(device)} in {'bfloat16' if trainer.in_bfloat16 else 'float32'}: "
-        f"{parameters:,} parameters, {len(units.tokens) - 1} units ({kind}), {len(examples)} utterances."
+        f"Training {directory.name} on {describe(model.device)} in {precision}: {parameters:,} parameters, "
+        f"{len(model.units.ids)} units ({model.units.kind}), {len(trainer.training.examples)} utterances."
     )
-    history = trainer.run(directory / "checkpoints" / "last.safetensors", directory / "metrics.jsonl")
+    history = trainer.run(directory / _CHECKPOINT, directory / "metrics.jsonl")
     save_model(model, directory)
     return {
         "model": directory.name,
-        "device": str(device),
+        "device": str(model.device),
         "parameters": parameters,
         "epochs": trainer.epochs,
         "best_epoch": history.best["epoch"],
         "metric": dev_metric(model),
         "dev_error_rate": history.best["dev_error_rate"],
         "cudnn_share": sum(epoch["cudnn_share"] for epoch in history.epochs) / trainer.epochs,
-        "left_out": len(left_out),
-        "notes": workspace.notes("dev" if has_dev else "train"),
     }
 
 
-def train(
-    root: Path, config: Config, name: str, device_name: str = "auto", overwrite: bool = False
-) -> StageResult:
+def _refuse_other_model(directory: Path, wanted: StageRecord) -> None:
+    if (directory / RECORD_NAME).exists():
+        raise _refusal(directory, read_record(directory), wanted)
+    if not (directory / UNFINISHED_RECORD).exists():
+        if any(directory.glob("[!.]*")):
+            raise _refusal(directory, None, wanted)
+    elif (directory / _CHECKPOINT).exists():
+        started = read_record(directory, UNFINISHED_RECORD)
+        if started.fingerprint != wanted.fingerprint:
+            raise _refusal(directory, started, wanted)
+
+
+def train(root: Path, config: Config, name: str, device_name: str = "auto", overwrite: bool = False) -> StageResult:
     """An unfinished model of this name resumes. One with other settings or data is replaced only on request."""
     workspace, device = Workspace(root), choose_device(device_name)
     kind = config.units.kind
@@ -136,21 +129,21 @@ def train(
     config = msgspec.structs.replace(config, units=msgspec.structs.replace(config.units, kind=kind))
     directory, record = workspace.model(name), _wanted_record(workspace, config)
     with locked(directory):
-        if overwrite:
+        if not overwrite:
+            if result := up_to_date(directory, record):
+                return result
+            _refuse_other_model(directory, record)
+        trainer, left_out = _set_up(workspace, config, kind, device)
+        if overwrite or not (directory / _CHECKPOINT).exists():
             discard(directory)
-        if (directory / RECORD_NAME).exists():
-            if (earlier := read_record(directory)).fingerprint != record.fingerprint:
-                raise _refusal(directory, earlier, record)
-            write_record(directory, earlier)
-            return StageResult(directory, earlier.summary, skipped=True)
-        if (directory / UNFINISHED_RECORD).exists():
-            if (earlier := read_record(directory, UNFINISHED_RECORD)).fingerprint != record.fingerprint:
-                if any(directory.glob("checkpoints/*.safetensors")):
-                    raise _refusal(directory, earlier, record)
-                discard(directory)  # it never finished an epoch
-        elif any(directory.glob("[!.]*")):
-            raise _refusal(directory, None, record)
-        record.summary = _train(workspace, config, kind, device, record, directory)
+        directory.mkdir(exist_ok=True)
+        write_record(directory, record, UNFINISHED_RECORD)
+        write_table(directory / "left_out", left_out)
+        has_dev = "dev" in workspace.sets()
+        if not has_dev:
+            write_lines(directory / "dev_utterances", sorted(trainer.dev.references))
+        notes = workspace.notes("dev" if has_dev else "train")
+        record.summary = {**_run(trainer, directory), "left_out": len(left_out), "notes": notes}
         write_record(directory, record)
         (directory / UNFINISHED_RECORD).unlink()
     return StageResult(directory, record.summary, skipped=False)

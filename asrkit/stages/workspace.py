@@ -8,20 +8,12 @@ from typing import Any
 
 from asrkit.console import inform, warn
 from asrkit.corpora.kaldi import read_data_directory
-from asrkit.errors import AsrkitError, name_some
+from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
 from asrkit.formats.tables import read_phone_map, read_transcripts
 from asrkit.records import Lexicon, PhoneMap, Transcripts, Utterance
-from asrkit.stage_record import (
-    StageRecord,
-    locked,
-    matching_record,
-    new_record,
-    read_record,
-    replacing,
-    write_record,
-)
+from asrkit.stage_record import RECORD_NAME, StageRecord, locked, new_record, read_record, replacing, write_record
 from asrkit.stages.fingerprints import Digests
 from asrkit.text.lexicon import pronounce, read_lexicon
 
@@ -37,12 +29,19 @@ class StageResult:
     skipped: bool  # whether it was up to date already
 
 
+def up_to_date(directory: Path, wanted: StageRecord) -> StageResult | None:
+    """The earlier result, if it was finished with these settings and inputs. It then counts as the latest."""
+    if not (directory / RECORD_NAME).exists() or (found := read_record(directory)).fingerprint != wanted.fingerprint:
+        return None
+    write_record(directory, found)
+    return StageResult(directory, found.summary, skipped=True)
+
+
 def produce(directory: Path, wanted: StageRecord, fill: Callable[[Path], Summary]) -> StageResult:
     """Have `fill` write the directory anew, unless its fingerprint still matches."""
     with locked(directory):
-        if found := matching_record(directory, wanted):
-            write_record(directory, found)
-            return StageResult(directory, found.summary, skipped=True)
+        if result := up_to_date(directory, wanted):
+            return result
         with replacing(directory, wanted) as partial:
             wanted.summary = fill(partial)
     return StageResult(directory, wanted.summary, skipped=False)
@@ -96,9 +95,7 @@ class Workspace(Experiment):
         directory = self.prepared(set_name)
         if not as_phones:
             return [directory / "text"]
-        return [directory / "phones"] + (
-            [] if self.has_phones(set_name) else [directory / "text", self.lexicon_file]
-        )
+        return [directory / "phones"] + ([] if self.has_phones(set_name) else [directory / "text", self.lexicon_file])
 
     def transcripts(self, set_name: str, as_phones: bool) -> tuple[Transcripts, dict[str, str]]:
         """Words or phones, and why any utterance has none. Phones are the corpus's own, or else the lexicon's."""
@@ -108,9 +105,7 @@ class Workspace(Experiment):
         if not as_phones:
             return text, {}
         if not self.lexicon:
-            raise AsrkitError(
-                f"phone units need phone transcripts or a lexicon, and {set_name} has neither; give `prep` --lexicon"
-            )
+            raise AsrkitError(f"{set_name} has no phone transcripts and there is no lexicon; give `prep` --lexicon")
         transcripts, unusable = {}, {}
         for key, words in text.items():
             pronunciations = [pronounce(word, self.lexicon) for word in words]
@@ -135,6 +130,4 @@ class Workspace(Experiment):
 
 def warn_left_out(reasons: dict[str, str], what: str) -> None:
     if reasons:
-        warn(
-            f"left {len(reasons)} utterances out of {what}: {name_some([f'{key} ({why})' for key, why in reasons.items()])}"
-        )
+        warn(f"left {len(reasons)} utterances out of {what}: {name_with_reasons(reasons)}")

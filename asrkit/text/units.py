@@ -10,9 +10,9 @@ import sentencepiece
 from asrkit.config import UnitKind
 from asrkit.errors import AsrkitError
 from asrkit.formats.lines import read_lines, write_lines
+from asrkit.records import SPACE
 
 BLANK = "<blk>"
-SPACE = "<space>"
 WORD_START = "▁"  # SentencePiece's mark on the first piece of a word
 
 

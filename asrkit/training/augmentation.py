@@ -25,9 +25,7 @@ def _stretch(features: Tensor, batch: PlannedBatch) -> Tensor:
         rows.index_select(0, torch.from_numpy(rounded(positions).astype(np.int64).ravel()).to(rows.device))
         for rounded in (np.floor, np.ceil)
     )
-    return below.lerp_(above, torch.from_numpy(positions.reshape(-1, 1) % 1).to(rows)).view(
-        utterances, -1, dimension
-    )
+    return below.lerp_(above, torch.from_numpy(positions.reshape(-1, 1) % 1).to(rows)).view(utterances, -1, dimension)
 
 
 def _unmasked(

@@ -17,9 +17,7 @@ class PlannedBatch(NamedTuple):
     frames: list[int]  # each one's length once it is stretched; the last is the longest
 
 
-def plan_epoch(
-    examples: Sequence[Example], config: Config, random: np.random.Generator
-) -> list[PlannedBatch]:
+def plan_epoch(examples: Sequence[Example], config: Config, random: np.random.Generator) -> list[PlannedBatch]:
     """Stretching is drawn here, so that batches are sorted by the lengths that the model will see."""
     stretches = 1 + config.augment.stretch * random.uniform(-1, 1, len(examples))
     frames = np.rint(stretches * [example.frames for example in examples]).astype(np.int64)
@@ -27,8 +25,6 @@ def plan_epoch(
     order = np.lexsort([random.random(len(examples)), frames])
     batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * FRAMES_PER_SECOND))
     return [
-        PlannedBatch(
-            [examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist()
-        )
+        PlannedBatch([examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist())
         for place in random.permutation(len(batches))
     ]

@@ -30,9 +30,7 @@ class History:
 def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, history: History) -> None:
     groups = {"model": weights_of(model), "best": history.best_weights}
     groups |= {str(index): state for index, state in optimiser.state_dict()["state"].items()}
-    tensors = {
-        f"{group}/{name}": tensor.cpu() for group, named in groups.items() for name, tensor in named.items()
-    }
+    tensors = {f"{group}/{name}": tensor.cpu() for group, named in groups.items() for name, tensor in named.items()}
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, safetensors.torch.save(tensors, {"epochs": json.dumps(history.epochs)}))
 

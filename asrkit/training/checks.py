@@ -10,7 +10,8 @@ from asrkit.ctc.targets import Targets
 from asrkit.errors import AsrkitError
 from asrkit.models.acoustic import AcousticModel
 from asrkit.recognition.scores import log_probabilities
-from asrkit.scoring.error_rate import Metric, score_transcripts
+from asrkit.records import Metric
+from asrkit.scoring.error_rate import score_transcripts
 from asrkit.search.best_path import best_path
 from asrkit.training.checkpoint import Metrics
 from asrkit.training.examples import DevSet, targets_of
@@ -24,20 +25,14 @@ def check_against_reference(logits: Tensor, targets: Targets) -> None:
     ours, exact = logits.detach().float().requires_grad_(), logits.detach().cpu().double().requires_grad_()
     losses = utterance_losses(ours, targets, from_logits=True)
     labels, label_counts, frame_counts = map(torch.from_numpy, targets[:3])
-    expected = functional.ctc_loss(
-        exact.log_softmax(2), labels, frame_counts, label_counts, targets.blank, "none"
-    )
+    expected = functional.ctc_loss(exact.log_softmax(2), labels, frame_counts, label_counts, targets.blank, "none")
     (gradient,), (expected_gradient,) = (
         torch.autograd.grad(losses.values.sum(), ours),
         torch.autograd.grad(expected.sum(), exact),
     )
     loss_error = ((losses.values.cpu() - expected).abs() / expected.clamp(min=1)).max().item()
-    gradient_error = (
-        (gradient.cpu() - expected_gradient).norm() / expected_gradient.norm().clamp(min=1)
-    ).item()
-    kernel = (
-        f"cuDNN took {losses.on_cudnn} of {len(expected)} utterances" if ours.is_cuda else "Numba on the CPU"
-    )
+    gradient_error = ((gradient.cpu() - expected_gradient).norm() / expected_gradient.norm().clamp(min=1)).item()
+    kernel = f"cuDNN took {losses.on_cudnn} of {len(expected)} utterances" if ours.is_cuda else "Numba on the CPU"
     found = f"the loss is within {loss_error:.0e} of torch's in float64, and the gradient within {gradient_error:.0e}"
     if not (loss_error < LOSS_TOLERANCE and gradient_error < GRADIENT_TOLERANCE):
         raise AsrkitError(f"the CTC loss is wrong on this machine ({kernel}): {found}; try another --device")
@@ -60,9 +55,7 @@ def evaluate(model: AcousticModel, dev: DevSet) -> Metrics:
         label_frames += sum(span.end - span.start for span in spans)
         if key in with_loss:
             targets = targets_of([with_loss[key]], [len(log_probs)], blank)
-            loss += utterance_losses(
-                torch.from_numpy(log_probs[:, None]), targets, from_logits=False
-            ).values.item()
+            loss += utterance_losses(torch.from_numpy(log_probs[:, None]), targets, from_logits=False).values.item()
     return {
         "dev_error_rate": score_transcripts(
             dev.references, hypotheses, dev_metric(model), dev.phone_map

@@ -56,6 +56,4 @@ def make_examples(
 
 def targets_of(examples: Sequence[Example], output_frames: Sequence[int], blank: int) -> Targets:
     labels = [example.labels for example in examples]
-    return Targets(
-        np.concatenate(labels), np.array([len(row) for row in labels]), np.array(output_frames), blank
-    )
+    return Targets(np.concatenate(labels), np.array([len(row) for row in labels]), np.array(output_frames), blank)

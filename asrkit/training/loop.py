@@ -36,11 +36,7 @@ def learning_rate(config: TrainingConfig, share_done: float) -> float:
     """A linear rise, then half a cosine down to zero."""
     if share_done < config.warmup:
         return config.learning_rate * share_done / config.warmup
-    return (
-        config.learning_rate
-        * (1 + math.cos(math.pi * (share_done - config.warmup) / (1 - config.warmup)))
-        / 2
-    )
+    return config.learning_rate * (1 + math.cos(math.pi * (share_done - config.warmup) / (1 - config.warmup))) / 2
 
 
 class Trainer:
@@ -54,10 +50,7 @@ class Trainer:
         self.in_bfloat16 = automatic or config.precision == "bfloat16"
         self.parameters = list(model.parameters())
         groups = [
-            {
-                "params": [tensor for tensor in self.parameters if tensor.dim() > 1],
-                "weight_decay": config.weight_decay,
-            },
+            {"params": [tensor for tensor in self.parameters if tensor.dim() > 1], "weight_decay": config.weight_decay},
             {"params": [tensor for tensor in self.parameters if tensor.dim() <= 1], "weight_decay": 0.0},
         ]
         self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
@@ -78,11 +71,7 @@ class Trainer:
             write_metrics()
             for epoch in range(len(history.epochs) + 1, self.epochs + 1):
                 started = time.perf_counter()
-                metrics = {
-                    "epoch": epoch,
-                    **self._train_epoch(epoch, advance),
-                    **evaluate(self.model, self.dev),
-                }
+                metrics = {"epoch": epoch, **self._train_epoch(epoch, advance), **evaluate(self.model, self.dev)}
                 history.epochs.append(metrics | {"seconds": round(time.perf_counter() - started, 3)})
                 if history.best["epoch"] == epoch:
                     history.best_weights = weights_of(self.model)
@@ -103,10 +92,7 @@ class Trainer:
             features = augment(self.training.features.batch(names)[0].to(device), batch, model.config, random)
             with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16):
                 logits, lengths = model(features, torch.tensor(batch.frames))
-            logits, targets = (
-                logits.transpose(0, 1),
-                targets_of(batch.examples, lengths.tolist(), model.units.blank),
-            )
+            logits, targets = (logits.transpose(0, 1), targets_of(batch.examples, lengths.tolist(), model.units.blank))
             if not self.loss_is_checked:
                 check_against_reference(logits, targets)
                 self.loss_is_checked = True
@@ -127,9 +113,7 @@ class Trainer:
         """Take a step, unless the gradient is not finite."""
         self.optimiser.zero_grad()
         loss.backward()
-        if not torch.nn.utils.clip_grad_norm_(
-            self.parameters, self.config.clip_norm, foreach=True
-        ).isfinite():
+        if not torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True).isfinite():
             warn(f"skipped a batch whose gradient is not finite: {name_some(names)}")
             self.bad_batches += 1
             if self.bad_batches == MOST_BAD_BATCHES:

@@ -1,0 +1,167 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import soundfile
+import torch
+from tones import LEXICON, RATE, TINY_MODEL, speak, write_tone_corpus
+
+from asrkit.config import load_config
+from asrkit.formats.tables import read_table
+from asrkit.training import checks, loop
+from asrkit.training.augmentation import augment
+from asrkit.training.batching import PlannedBatch, plan_epoch
+from asrkit.training.examples import Example
+
+NO_AUGMENTATION = [
+    "augment.stretch=0",
+    "augment.warp=0",
+    "augment.frequency_masks=0",
+    "augment.time_masks_per_second=0",
+]
+
+
+def examples_of(frames, fewest=1):
+    return [Example(str(index), np.array([1]), int(count), fewest) for index, count in enumerate(frames)]
+
+
+def metrics_of(model):
+    return [json.loads(line) for line in (model / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_an_epoch_uses_each_example_once_with_little_padding():
+    examples = examples_of(np.random.default_rng(0).integers(100, 900, 2000), fewest=100)
+    batches = plan_epoch(examples, load_config(), np.random.default_rng(1))
+    assert sorted(item.id for batch in batches for item in batch.examples) == sorted(item.id for item in examples)
+    padded = [len(batch.frames) * max(batch.frames) for batch in batches]
+    assert max(padded) <= 3000
+    assert sum(padded) < 1.02 * sum(sum(batch.frames) for batch in batches)
+    assert min(min(batch.frames) for batch in batches) == 100  # never squeezed below what the labels need
+    assert [batch.frames[0] for batch in batches] != sorted(batch.frames[0] for batch in batches)
+
+
+def test_stretching_is_linear_interpolation():
+    features, batch = torch.randn(2, 30, 40), PlannedBatch(examples_of([20, 30]), [25, 30])
+    stretched = augment(features, batch, load_config(None, NO_AUGMENTATION), np.random.default_rng(0))
+    expected = torch.nn.functional.interpolate(features[:1, :20].mT, 25, mode="linear", align_corners=True).mT
+    torch.testing.assert_close(stretched[:1, :25], expected)
+    torch.testing.assert_close(stretched[1, :30], features[1])
+
+
+def test_warping_scales_the_mel_axis_of_each_delta_order_and_spares_the_energy():
+    config = load_config(None, [*NO_AUGMENTATION, "augment.warp=0.1", "features.energy=true", "features.deltas=1"])
+    features = torch.tensor([-7.0, *range(40)] * 2).repeat(20, 32, 1)
+    warped = augment(features, PlannedBatch(examples_of([32] * 20), [32] * 20), config, np.random.default_rng(0))[:, 0]
+    factors = warped[:, 2:3]
+    assert 0.9 <= factors.min() < 0.97 < 1.03 < factors.max() <= 1.1
+    torch.testing.assert_close(warped[:, 1:41], (factors * torch.arange(40)).clamp(max=39))
+    torch.testing.assert_close(warped[:, 41:], warped[:, :41])
+    assert (warped[:, 0] == -7).all()
+
+
+def test_masks_cover_whole_bands_and_frames_within_their_limits():
+    config = load_config(
+        None, ["augment.time_masks_per_second=1", "augment.time_mask_frames=10", "augment.frequency_mask_share=0.15"]
+    )
+    batch = PlannedBatch(examples_of([200] * 50), [200] * 50)
+    masked = augment(torch.ones(50, 200, 40), batch, config, np.random.default_rng(0))[:, :200] == 0
+    frames, bands = masked.all(2), masked.all(1)
+    assert torch.equal(masked, frames[:, :, None] | bands[:, None, :])
+    assert 10 < frames.sum(1).max() <= 20
+    assert 6 < bands.sum(1).max() <= 12
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(cli, trained, monkeypatch):
+    save = loop.save_checkpoint
+
+    def stop_in_the_fourth_epoch(path, model, optimiser, history):
+        if len(history.epochs) == 4:
+            raise KeyboardInterrupt
+        save(path, model, optimiser, history)
+
+    command = ["train", trained, "--name", "broken", "--device", "cpu", *TINY_MODEL]
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "save_checkpoint", stop_in_the_fourth_epoch)
+        cli(*command, status=130)
+    assert "unfinished  3 epochs so far" in cli("status", trained).out
+    assert "no finished model" in cli("decode", trained, "--model", "broken", status=1).err
+    assert "training.seed was 1" in cli(*command, "training.seed=2", status=1).err
+    assert "Resuming after epoch 3" in cli(*command).err
+    resumed, unbroken = (trained / "models" / name for name in ("broken", "default"))
+    assert (resumed / "model.safetensors").read_bytes() == (unbroken / "model.safetensors").read_bytes()
+    assert [row["train_loss"] for row in metrics_of(resumed)] == [row["train_loss"] for row in metrics_of(unbroken)]
+
+
+def test_the_best_epoch_is_kept(cli, trained, monkeypatch):
+    rates, heads = iter([50.0, 20.0, 30.0]), []
+
+    def evaluate(model, dev):
+        heads.append(model.head[1].weight.detach().cpu().clone())
+        return {"dev_error_rate": next(rates), "dev_loss": 1.0, "blank_rate": 0.5}
+
+    monkeypatch.setattr(loop, "evaluate", evaluate)
+    assert cli("train", trained, "--name", "m", *TINY_MODEL, "training.epochs=3", "--json")["best_epoch"] == 2
+    saved = safetensors.torch.load_file(trained / "models/m/model.safetensors")["head.1.weight"]
+    assert [torch.equal(saved, head) for head in heads] == [False, True, False]
+
+
+def test_a_trained_model_is_overwritten_only_on_request(cli, trained):
+    weights = trained / "models/default/model.safetensors"
+    before = weights.read_bytes()
+    assert cli("train", trained, *TINY_MODEL, "--json")["skipped"]
+    assert "training.epochs was 12" in cli("train", trained, *TINY_MODEL, "training.epochs=1", status=1).err
+    cli("train", trained, *TINY_MODEL, "units.kind=bpe", "units.size=2", "--overwrite", status=1)
+    assert weights.read_bytes() == before
+    cli("train", trained, *TINY_MODEL, "training.epochs=1", "--overwrite")
+    assert weights.read_bytes() != before
+
+
+def test_without_dev_speakers_are_set_aside_and_short_utterances_are_named(cli, tmp_path):
+    corpus, exp = write_tone_corpus(tmp_path / "tones", speakers=5, recordings=3), tmp_path / "exp"
+    for speaker in range(5):
+        soundfile.write(corpus / f"s{speaker}/0.wav", speak("a")[: 400 * (speaker % 2)], RATE)
+        (corpus / f"s{speaker}/0.txt").write_text("ab ba")
+    cli("prep", "folder", corpus, exp, "--set", "train")
+    output = cli("train", exp, *TINY_MODEL, "training.epochs=1")
+    dev = (exp / "models/default/dev_utterances").read_text().split()
+    assert dev == [f"{dev[0][:2]}-{recording}" for recording in range(3)]
+    too_short = {f"s{speaker}-0" for speaker in range(5)} - set(dev)
+    assert set(read_table(exp / "models/default/left_out")) == too_short
+    assert all(f"{key} (too short" in output.err for key in too_short)
+    assert ", 8 utterances" in output.err
+    assert cli("decode", exp, "--set", "train", "--beam", "2", "--json")["utterances"] == 15
+    assert cli("align", exp, "--set", "train", "--json")["left_out"] == 5
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["units.kind=phones", "features.kind=mfcc", "features.deltas=2", "model.front_end=stack"],
+        ["units.kind=bpe", "units.size=8", "features.normalise=speaker", "training.precision=auto"],
+        ["model.encoder=bilstm", "training.precision=auto"],
+    ],
+)
+def test_each_kind_of_model_learns_decodes_and_aligns(cli, tmp_path, device, settings):
+    exp = tmp_path / "exp"
+    (tmp_path / "lexicon").write_text(LEXICON, encoding="utf-8")
+    cli("prep", "folder", write_tone_corpus(tmp_path / "tones"), exp, "--lexicon", tmp_path / "lexicon")
+    result = cli("train", exp, *TINY_MODEL, "training.epochs=20", *settings, "--device", device, "--json")
+    assert result["cudnn_share"] == (device == "cuda")
+    cli("decode", exp, "--device", device)
+    assert cli("score", exp, "--json")["error_rate"] < 15
+    cli("align", exp, "--device", device)
+    aligned = [line.split()[4] for line in (exp / "align/default/test/words.ctm").read_text("utf-8").splitlines()]
+    assert aligned == " ".join(read_table(exp / "data/test/text").values()).split()
+
+
+def test_a_wrong_loss_kernel_stops_training_at_the_first_batch(cli, trained, monkeypatch):
+    right = checks.utterance_losses
+    monkeypatch.setattr(checks, "utterance_losses", lambda logits, *rest, **more: right(logits * 2, *rest, **more))
+    assert "loss is wrong on this machine" in cli("train", trained, "--name", "m", *TINY_MODEL, status=1).err
+
+
+def test_divergence_is_reported(cli, trained):
+    settings = [*TINY_MODEL, "training.learning_rate=1e9"]
+    assert "lower training.learning_rate" in cli("train", trained, "--name", "m", *settings, status=1).err
