@@ -68,7 +68,7 @@ class ModelConfig(Section, frozen=True):
     encoder: Literal["conv", "bilstm"] = "conv"
     layers: Size = 5
     width: Size = 160
-    kernel: Size = 15
+    kernel: Size = 7
     dropout: Share = 0.1
 
     def __post_init__(self) -> None:
@@ -90,7 +90,7 @@ class TrainingConfig(Section, frozen=True):
     batch_seconds: Positive = 30.0
     learning_rate: Positive = 3e-3
     warmup: Share = 0.1
-    weight_decay: Share = 0.05
+    weight_decay: Share = 0.1
     clip_norm: Positive = 5.0
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     dev_share: Annotated[float, Meta(gt=0, lt=1)] = 0.08

@@ -153,7 +153,7 @@ def test_a_failed_stage_leaves_nothing_that_passes_for_finished(cli, trained, mo
         ("decode {exp} --model nope", 1, "its models are default"),
         ("decode {exp} --device tpu", 1, "choose auto, cpu"),
         ("decode {exp} --device cuda:77", 1, "no such CUDA device"),
-        ("decode {exp} --beam 0", 2, "range"),
+        ("decode {exp} --beam 0", 2, "Invalid value"),
         ("score {exp}", 1, "run `asrkit decode` first"),
         ("score", 2, "give either EXP"),
         ("score --ref {exp}/nope --hyp {exp}/nope", 1, "No such file"),

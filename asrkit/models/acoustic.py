@@ -1,5 +1,6 @@
 """An acoustic model: a front end, an encoder and a head, with all that it takes to use them."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,10 @@ class AcousticModel(nn.Module):
         front_end = ConvFrontEnd if config.model.front_end == "conv" else StackFrontEnd
         self.front_end = front_end(config.features, config.model)
         self.encoder = Encoder(self.front_end.width, config.model)
-        self.head = nn.Sequential(nn.LayerNorm(self.encoder.width), nn.Linear(self.encoder.width, len(units.tokens)))
+        output = nn.Linear(self.encoder.width, len(units.tokens))
+        # Most frames are blank. Starting there spares the encoder from learning a constant first.
+        output.bias.data[units.blank] = math.log(3 * len(units.tokens))
+        self.head = nn.Sequential(nn.LayerNorm(self.encoder.width), output)
         self.register_buffer("normalisation", torch.tensor([[0.0], [1.0]]).repeat(1, config.features.dimension))
 
         rate, framing = config.features.sample_rate, Framing.at(config.features.sample_rate)

@@ -18,7 +18,8 @@ class ConvBlock(nn.Module):
         super().__init__()
         width = config.width
         self.over_time = nn.Conv2d(width, width, (1, config.kernel), padding=(0, config.kernel // 2), groups=width)
-        self.norm = nn.LayerNorm(width)
+        # On small corpora this learns much faster than LayerNorm. Outside training its statistics are fixed.
+        self.norm = nn.BatchNorm2d(width)
         self.expand = nn.Linear(width, self.EXPANSION * width)
         self.contract = nn.Linear(self.EXPANSION * width, width)
         self.dropout = nn.Dropout(config.dropout)
@@ -26,8 +27,8 @@ class ConvBlock(nn.Module):
     def forward(self, hidden: Tensor, lengths: Tensor) -> Tensor:
         masked = hidden * frame_mask(lengths, hidden.shape[1])
         # As a channels-last image one pixel high, (utterances, frames, width) needs no transposing.
-        mixed = self.over_time(masked[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0]
-        update: Tensor = self.dropout(self.contract(functional.silu(self.expand(self.norm(mixed)))))
+        mixed = self.norm(self.over_time(masked[:, None].permute(0, 3, 1, 2))).permute(0, 2, 3, 1)[:, 0]
+        update: Tensor = self.dropout(self.contract(functional.silu(self.expand(mixed))))
         return hidden + update
 
 

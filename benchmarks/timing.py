@@ -1,0 +1,36 @@
+"""What the benchmarks share: interleaved timing, whole commands, and Markdown tables."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+DATA = Path(os.environ.get("ASRKIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
+ASRKIT = [sys.executable, "-m", "asrkit"]
+
+
+def median_seconds(candidates: Mapping[str, Callable[[], object]], rounds: int, repeats: int = 1) -> dict[str, float]:
+    """The candidates take turns, so that a change in the machine's speed reaches them all alike."""
+    times: dict[str, list[float]] = {name: [] for name in candidates}
+    for candidate in candidates.values():
+        candidate()
+    for _ in range(rounds):
+        for name, candidate in candidates.items():
+            for _ in range(repeats):
+                started = time.perf_counter()
+                candidate()
+                times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def run(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in header, ["---"] * len(header), *rows:
+        print("| " + " | ".join(map(str, row)) + " |")
+    print()
