@@ -1,6 +1,5 @@
 """Work on several cores. Kernels release the GIL, so threads are enough and nothing forks."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,20 +16,6 @@ def allocated_cores() -> int:
     import joblib
 
     return int(joblib.cpu_count())
-
-
-@cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool a process, because a caller's forked worker inherits the pool without its threads."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="asrkit")
-
-
-def run_shares(work: Callable[[int], object], shares: int) -> None:
-    """Call work(0) ... work(shares - 1) at once, the first on the calling thread."""
-    others = [_pool(os.getpid()).submit(work, share) for share in range(1, shares)]
-    work(0)
-    for other in others:
-        other.result()
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

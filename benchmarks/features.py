@@ -2,7 +2,7 @@
 
 usage: python benchmarks/features.py [--hours 1 10]
 
-It needs GNU time. Kaldi's programs are taken from PATH; conda-forge's `kaldi` package has them. Without them it is left out.
+It needs GNU time. Kaldi's programs are taken from PATH if they are there; conda-forge's `kaldi` package has them.
 """
 
 import argparse
@@ -75,7 +75,7 @@ def stage_row(waveforms: list[torch.Tensor], hours: float, scratch: Path) -> lis
         commands = [[*KALDI, f"scp:{scratch}/{job}.scp", f"ark:{next(outputs)}"] for job in range(jobs)]
         environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         started = [subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment) for command in commands]
-        if any([job.wait() for job in started]):
+        if [job.wait() for job in started] != [0] * jobs:
             raise RuntimeError("compute-fbank-feats failed")
 
     seconds = median_seconds({"asrkit": ours} | ({"kaldi": kaldi} if shutil.which(KALDI[0]) else {}), rounds=3)

@@ -167,11 +167,20 @@ def test_the_chain_kernel_equals_the_general_one():
     np.testing.assert_allclose(posteriors.occupancies[0, :, :9], occupancy[:, 1::2], atol=1e-12)
 
 
-def test_the_vectorised_exp_equals_numpys():
-    points = np.linspace(-708, 709, 5001)
-    np.testing.assert_allclose([chain._exp(x) for x in points], np.exp(points), rtol=1e-15)
-    assert chain._exp(-np.inf) == 0
-    assert np.isnan(chain._exp(np.nan))
+@pytest.mark.parametrize(("dtype", "limit", "tolerance"), [(np.float32, 87, 3e-7), (np.float64, 708, 1e-15)])
+def test_the_vectorised_exp_equals_numpys(dtype, limit, tolerance):
+    points = np.array([*np.linspace(-limit, limit, 5001), -np.inf, np.nan], dtype=dtype)
+    results = np.empty_like(points)
+    chain._fill_exp(points, results)
+    np.testing.assert_allclose(results, np.exp(points.astype(np.float64)), rtol=tolerance)
+
+
+@pytest.mark.parametrize("shift", [-2000, -100, -60, 75, 100, 2000])
+def test_logits_far_from_zero(shift):
+    logits = torch.randn(9, 2, 5) + shift
+    targets = targets_for(logits, [[1, 2], [3]])
+    results = loss_and_gradient("cpu", logits, targets, from_logits=True)
+    torch.testing.assert_close(results, torch_reference(logits, targets), check_dtype=False, rtol=1e-6, atol=1e-6)
 
 
 def test_threads_do_not_change_the_result():

@@ -1,11 +1,11 @@
-"""A corpus that a tiny model learns in a second or two: each letter is a tone, and each space a pause."""
+"""A corpus that a tiny model learns in a second or two: each letter is a tone, and so is the space."""
 
 import numpy as np
 import soundfile
 
 RATE = 16000
 SYMBOL_SECONDS = 0.15
-HERTZ = {"a": 400, "b": 1200, "é": 3000, " ": 0}
+HERTZ = {"a": 400, "b": 1200, "é": 3000, " ": 6000, "_": 0}
 WORDS = ["ab", "béa", "é", "ba"]
 LEXICON = "ab A B\nbéa B E A\né E\nba B A\n"
 TINY_MODEL = [
@@ -21,9 +21,9 @@ TINY_MODEL = [
 
 
 def speak(text, rate=RATE):
-    """With a pause at each end, so that the nth character starts at (n + 1) * SYMBOL_SECONDS."""
+    """With silence at each end, so that the nth character starts at (n + 1) * SYMBOL_SECONDS."""
     time = np.arange(round(SYMBOL_SECONDS * rate)) / rate
-    samples = np.concatenate([0.3 * np.sin(2 * np.pi * HERTZ[symbol] * time) for symbol in f" {text} "])
+    samples = np.concatenate([0.3 * np.sin(2 * np.pi * HERTZ[symbol] * time) for symbol in f"_{text}_"])
     return samples + np.random.default_rng(len(text)).normal(0, 0.003, len(samples))
 
 

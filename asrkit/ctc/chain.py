@@ -20,9 +20,7 @@ FLOOR = 1e-290
 TOLERANCE = 1e-10
 LANES = 8  # rows are padded to whole SIMD registers
 
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-_ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in a float64's low bits
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_BLOCK_SCORES = 4096  # the dense passes take whole rows, about this many scores at a time
 
 # Reordering sums lets loops vectorise. The other fast-math flags would break -inf and NaN.
 _kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
@@ -47,21 +45,43 @@ class Posteriors(NamedTuple):
     log_likelihoods: Doubles  # (utterances,)
     accurate: NDArray[np.bool_]  # (utterances,) whether rescaling was enough
     occupancies: Floats  # (utterances, padded frames, row_width) of each label; the blank has the rest
-    normalisers: Doubles  # (utterances, padded frames) logsumexp of each frame of logits
+    totals: Doubles  # (rows,) from logits, see fill_totals
+    normalisers: Doubles  # (rows,)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
 def _exp(x: float) -> float:
-    """e^x to float64 precision, and 0 below e^-708. Unlike libm's, it vectorises."""
-    clamped = -708.0 if x < -708.0 else (709.0 if x > 709.0 else x)
-    shifted = clamped * 1.4426950408889634 + _ROUNDER
-    octaves = shifted - _ROUNDER
-    remainder = clamped - octaves * _LN2_HIGH - octaves * _LN2_LOW
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * remainder + coefficient
-    power_of_two = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return 0.0 if x < -708.0 else series * power_of_two
+    """e^x in x's own precision, and 0 where that would be denormal. Unlike libm's, it vectorises."""
+    raise NotImplementedError("only kernels can call this")
+
+
+@numba.extending.overload(_exp, jit_options={"fastmath": {"contract"}})
+def _compile_exp(x: Any) -> Any:
+    real: Any = np.float32 if x.bitwidth == 32 else np.float64
+    integer: Any = np.int32 if x.bitwidth == 32 else np.int64
+    terms, lowest, highest = (8, real(-87), real(88)) if x.bitwidth == 32 else (13, real(-708), real(709))
+    coefficients = tuple(real(1 / math.factorial(power)) for power in reversed(range(terms)))
+    mantissa_bits, exponent_bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
+    rounder = real(1.5 * 2.0**mantissa_bits)  # adding this leaves the nearest integer in the low bits
+    log2_e, ln2_high, ln2_low = real(1 / math.log(2)), real(0.693359375), real(-2.1219444005469057e-4)
+
+    def exp(x: Any) -> Any:
+        clamped = lowest if x < lowest else (highest if x > highest else x)
+        shifted = clamped * log2_e + rounder
+        octaves = shifted - rounder
+        remainder = clamped - octaves * ln2_high - octaves * ln2_low
+        series = real(0)
+        for coefficient in coefficients:
+            series = series * remainder + coefficient
+        power_of_two = integer((real(shifted).view(integer) + exponent_bias) << mantissa_bits).view(real)
+        return real(0) if x < lowest else series * power_of_two
+
+    return exp
+
+
+@_kernel
+def _fill_exp(values: Floats, out: Floats) -> None:
+    for index in range(len(values)):
+        out[index] = _exp(values[index])
 
 
 @_kernel
@@ -71,18 +91,30 @@ def row_width(label_count: int) -> int:
 
 
 @_kernel
-def _fill_normalisers(batch: Batch, n: int, normalisers: Doubles) -> None:
-    rows = batch.rows
-    for frame in range(batch.frame_counts[n]):
-        row = np.uint64(n * batch.utterance_step + frame * batch.frame_step)
-        # float64 has the range to shift by any ordinary logit, which saves a pass to find the largest.
-        shift, total = np.float64(rows[row, batch.blank]), 0.0
-        for column in range(rows.shape[1]):
-            total += _exp(rows[row, column] - shift)
-        if not total < 1e300:
-            shift = np.float64(rows[row].max())
-            total = np.exp(rows[row] - shift).sum()
-        normalisers[frame] = shift + math.log(total)
+def _is_in_range(total: float) -> bool:
+    """Whether a row's exponentials can be summed without first subtracting its largest, as nearly all can."""
+    return 1e-20 < total < 1e30
+
+
+@_kernel
+def fill_totals(rows: Floats, totals: Doubles, normalisers: Doubles) -> None:
+    """Each row's sum of exponentials as it comes, and the true logarithm of that sum."""
+    vocabulary = rows.shape[1]
+    exponentials = np.empty((_BLOCK_SCORES // vocabulary + 1, vocabulary), dtype=rows.dtype)
+    for first in range(0, len(rows), len(exponentials)):
+        block = rows[first : first + len(exponentials)]
+        _fill_exp(block.reshape(-1), exponentials.reshape(-1))
+        for row in range(len(block)):
+            total = 0.0
+            for column in range(vocabulary):
+                total += exponentials[row, column]
+            totals[first + row] = total
+    for row in range(len(rows)):
+        if _is_in_range(totals[row]):
+            normalisers[row] = math.log(totals[row])
+        else:
+            peak = np.float64(rows[row].max())
+            normalisers[row] = peak + math.log(np.exp(rows[row] - peak).sum())
 
 
 @_kernel
@@ -168,43 +200,59 @@ def _rescaled_forward_backward(
 
 
 @_kernel
-def fill_posteriors(batch: Batch, utterances: Integers, result: Posteriors) -> None:
-    """Run the rescaled forward-backward for the given utterances of the batch."""
+def fill_posteriors(batch: Batch, first: int, end: int, result: Posteriors) -> None:
+    """Run the rescaled forward-backward for utterances first:end, on their scores as they are."""
     scratch = np.empty((2, batch.frame_counts.max() * result.occupancies.shape[2]))
-    for n in utterances:
+    for n in range(first, end):
         labels = batch.labels[batch.label_offsets[n] : batch.label_offsets[n + 1]]
         frames, width = batch.frame_counts[n], row_width(len(labels))
         emissions = scratch[0][: frames * width].reshape(frames, width)
         forward = scratch[1][: frames * width].reshape(frames, width)
         shift = _fill_emissions(batch, n, labels, emissions)
-        if batch.from_logits:
-            _fill_normalisers(batch, n, result.normalisers[n])
-            shift -= result.normalisers[n, :frames].sum()
         total, result.accurate[n] = _rescaled_forward_backward(emissions, labels, forward, result.occupancies[n])
         result.log_likelihoods[n] = total + shift
 
 
 @_kernel
+def subtract_normalisers(batch: Batch, result: Posteriors) -> None:
+    """Every path crosses every frame once, so a log_softmax only shifts the log-likelihood."""
+    for n, frames in enumerate(batch.frame_counts):
+        for frame in range(frames):
+            result.log_likelihoods[n] -= result.normalisers[n * batch.utterance_step + frame * batch.frame_step]
+
+
+@_kernel
 def fill_gradient(
-    batch: Batch, utterances: Integers, posteriors: Posteriors, weights: Doubles, gradient: Floats
+    batch: Batch, first: int, end: int, posteriors: Posteriors, weights: Doubles, gradient: Floats
 ) -> None:
-    """Write the gradient of sum(weights * losses) to the given utterances' rows, padding included."""
-    rows, occupancies = batch.rows, posteriors.occupancies
-    for n in utterances:
-        labels, weight = batch.labels[batch.label_offsets[n] : batch.label_offsets[n + 1]], weights[n]
-        frames = 0 if posteriors.log_likelihoods[n] == -np.inf else batch.frame_counts[n]
-        for frame in range(occupancies.shape[1]):
-            row = np.uint64(n * batch.utterance_step + frame * batch.frame_step)
-            if batch.from_logits and frame < frames:
-                normaliser = posteriors.normalisers[n, frame]
-                for column in range(rows.shape[1]):
-                    gradient[row, column] = weight * _exp(rows[row, column] - normaliser)
+    """Write rows first:end of the gradient of sum(weights * losses)."""
+    rows, labels, offsets, occupancies = batch.rows, batch.labels, batch.label_offsets, posteriors.occupancies
+    utterances, padded_frames, _ = occupancies.shape
+    real, block_rows = gradient.dtype.type, _BLOCK_SCORES // rows.shape[1] + 1
+    for start in range(first, end, block_rows):
+        stop = min(start + block_rows, end)
+        if batch.from_logits:
+            _fill_exp(rows[start:stop].reshape(-1), gradient[start:stop].reshape(-1))
+        else:
+            gradient[start:stop] = 0.0
+        for row in range(np.uint64(start), np.uint64(stop)):
+            if batch.frame_step == 1:
+                n, frame = divmod(np.uint32(row), np.uint32(padded_frames))
             else:
+                frame, n = divmod(np.uint32(row), np.uint32(utterances))
+            if frame >= batch.frame_counts[n] or posteriors.log_likelihoods[n] == -np.inf:
+                gradient[row] = 0.0
+                continue
+            weight = real(weights[n])
+            if batch.from_logits and _is_in_range(posteriors.totals[row]):
+                scale = real(weight / posteriors.totals[row])
                 for column in range(rows.shape[1]):
-                    gradient[row, column] = 0.0
-            if frame < frames:
-                on_labels = 0.0
-                for j in range(len(labels)):
-                    on_labels += occupancies[n, frame, j]
-                    gradient[row, np.uint64(labels[j])] -= weight * occupancies[n, frame, j]
-                gradient[row, batch.blank] -= weight * (1.0 - on_labels)
+                    gradient[row, column] *= scale
+            elif batch.from_logits:
+                for column in range(rows.shape[1]):
+                    gradient[row, column] = weight * _exp(rows[row, column] - posteriors.normalisers[row])
+            on_labels, offset = real(0), np.uint64(offsets[n])
+            for j in range(np.uint64(offsets[n + 1]) - offset):
+                on_labels += occupancies[n, frame, j]
+                gradient[row, np.uint64(labels[offset + j])] -= weight * occupancies[n, frame, j]
+            gradient[row, batch.blank] -= weight * (1.0 - on_labels)

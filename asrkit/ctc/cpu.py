@@ -1,6 +1,7 @@
 """The loss on the CPU: the rescaled chain first, and logarithms where that proves inaccurate."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,28 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from asrkit.ctc.chain import Batch, Integers, Posteriors, fill_gradient, fill_posteriors, row_width
+from asrkit.ctc.chain import (
+    Batch,
+    Posteriors,
+    fill_gradient,
+    fill_posteriors,
+    fill_totals,
+    row_width,
+    subtract_normalisers,
+)
 from asrkit.ctc.forward_backward import forward_backward
 from asrkit.ctc.targets import Targets
 from asrkit.ctc.topology import frames_needed, standard_graph
-from asrkit.parallel import run_shares
+from asrkit.ctc.torch_threads import run_all
 
-# Waking a thread costs about as much as this many scores or trellis cells.
-_CELLS_PER_THREAD = 100_000
+# Handing work to a thread costs about as much as a few thousand cells: scores, or states of a trellis.
+_CELLS_PER_TASK = 120_000
 
 
-def _across_threads(batch: Batch, work: Callable[[Integers], None]) -> None:
-    """Give each thread a run of neighbours: interleaved utterances would share cache lines."""
-    cells = np.cumsum(batch.frame_counts * (batch.rows.shape[1] + np.diff(batch.label_offsets)))
-    threads = min(torch.get_num_threads(), len(cells), 1 + cells[-1] // _CELLS_PER_THREAD)
-    bounds = [0, *np.searchsorted(cells, cells[-1] * np.arange(1, threads) / threads, "right"), len(cells)]
-    run_shares(lambda share: work(np.arange(bounds[share], bounds[share + 1])), threads)
+def _in_tasks(work: Callable[[int, int], object], count: int, cells: int) -> list[Callable[[], object]]:
+    """Cut work(0, count) into pieces that are worth a thread's while."""
+    step = -(-count // (cells // _CELLS_PER_TASK + 1))
+    return [partial(work, first, min(first + step, count)) for first in range(0, count, step)]
 
 
 def _redo_in_logarithms(batch: Batch, n: int, result: Posteriors) -> None:
@@ -35,8 +42,6 @@ def _redo_in_logarithms(batch: Batch, n: int, result: Posteriors) -> None:
     tokens, columns = np.unique(np.append(labels, batch.blank), return_inverse=True)
     rows = n * batch.utterance_step + np.arange(frames) * batch.frame_step
     scores = batch.rows[rows[:, None], tokens].astype(np.float64)
-    if batch.from_logits:
-        scores -= result.normalisers[n, :frames, None]
     graph = standard_graph(columns[:-1], blank=columns[-1])
     result.log_likelihoods[n], occupancy = forward_backward(scores, graph)
     result.occupancies[n, :frames, : len(labels)] = occupancy[:, graph.positions >= 0]
@@ -50,15 +55,25 @@ def batch_posteriors(batch: Batch) -> Posteriors:
         log_likelihoods=np.empty(utterances),
         accurate=np.empty(utterances, dtype=np.bool_),
         occupancies=np.empty((utterances, padded_frames, width), dtype=batch.rows.dtype),
-        normalisers=np.empty((utterances, padded_frames)),
+        totals=np.empty(len(batch.rows)),
+        normalisers=np.empty(len(batch.rows)),
     )
 
-    def work(share: Integers) -> None:
-        fill_posteriors(batch, share, result)
-        for n in share[~result.accurate[share]]:
-            _redo_in_logarithms(batch, n, result)
+    def sum_paths(first: int, end: int) -> None:
+        fill_posteriors(batch, first, end, result)
+        for n in range(first, end):
+            if not result.accurate[n]:
+                _redo_in_logarithms(batch, n, result)
 
-    _across_threads(batch, work)
+    def sum_rows(first: int, end: int) -> None:
+        fill_totals(batch.rows[first:end], result.totals[first:end], result.normalisers[first:end])
+
+    tasks = _in_tasks(sum_paths, utterances, 2 * result.occupancies.size)
+    if batch.from_logits:
+        tasks += _in_tasks(sum_rows, len(batch.rows), batch.rows.size // 2)
+    run_all(tasks)
+    if batch.from_logits:
+        subtract_normalisers(batch, result)
     return result
 
 
@@ -87,10 +102,14 @@ class _CpuCtcLoss(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, loss_gradients: Tensor) -> tuple[Tensor, None]:
         _ = ctx.saved_tensors
-        batch: Batch = ctx.batch
+        batch, posteriors = ctx.batch, ctx.posteriors
         weights = loss_gradients.double().contiguous().numpy()
         gradient = np.empty_like(batch.rows)
-        _across_threads(batch, lambda share: fill_gradient(batch, share, ctx.posteriors, weights, gradient))
+
+        def fill(first: int, end: int) -> None:
+            fill_gradient(batch, first, end, posteriors, weights, gradient)
+
+        run_all(_in_tasks(fill, len(gradient), gradient.size // 2))
         vocabulary = gradient.shape[1]
         strides = (batch.frame_step * vocabulary, batch.utterance_step * vocabulary, 1)
         return torch.from_numpy(gradient).as_strided(ctx.shape, strides), None
