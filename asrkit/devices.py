@@ -8,14 +8,10 @@ from asrkit.errors import AsrkitError
 from asrkit.parallel import allocated_cores
 
 
-def limit_threads() -> None:
-    """torch counts the machine's cores, which in a container or a cluster job may not all be ours."""
-    torch.set_num_threads(min(torch.get_num_threads(), allocated_cores()))
-
-
 def choose_device(name: str) -> torch.device:
     """`name` is auto, cpu, cuda or cuda:N."""
-    limit_threads()
+    # torch counts the machine's cores, which in a container or a cluster job may not all be ours.
+    torch.set_num_threads(min(torch.get_num_threads(), allocated_cores()))
     if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name):
         raise AsrkitError(f"there is no device {name!r}; choose auto, cpu, cuda or cuda:N")
     if name == "auto":

@@ -54,7 +54,7 @@ def test_fbank_equals_torchaudios(speech):
     ],
 )
 def test_features_equal_kaldis(speech, config):
-    actual, expected = compute_features(speech, config.sample_rate, config), kaldi_features(speech, config)
+    actual, expected = torch.from_numpy(compute_features(speech.numpy(), config)), kaldi_features(speech, config)
     assert actual.shape == expected.shape == (len(expected), config.dimension)
     assert ((actual - expected).abs() < 2e-3).float().mean() > 0.999
     assert (actual - expected).abs().max() < 0.1
@@ -75,9 +75,8 @@ def test_fbank_refuses_what_it_would_misread(waveform):
 
 
 @pytest.mark.gpu
-def test_fbank_runs_on_a_gpu(speech):
-    difference = asrkit.fbank(speech.cuda(), 16000).cpu() - asrkit.fbank(speech, 16000)
-    assert (difference.abs() < 1e-3).float().mean() > 0.999
+def test_fbank_stays_on_its_device(speech):
+    torch.testing.assert_close(asrkit.fbank(speech.cuda(), 16000), asrkit.fbank(speech, 16000).cuda())
 
 
 @pytest.mark.parametrize("frames", [1, 3, 20])
@@ -88,7 +87,7 @@ def test_deltas_are_kaldis_windows_over_clamped_frames(frames):
     for window in first, np.convolve(first, first):
         offsets = np.arange(len(window)) - len(window) // 2
         expected.append([window @ static.numpy()[(frame + offsets).clip(0, frames - 1)] for frame in range(frames)])
-    np.testing.assert_allclose(add_deltas(static, 2), np.hstack(expected), atol=1e-6)
+    np.testing.assert_allclose(add_deltas(static.numpy(), 2), np.hstack(expected), atol=1e-6)
 
 
 @pytest.mark.parametrize(

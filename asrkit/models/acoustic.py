@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from asrkit.config import Config, config_as_yaml, load_config
 from asrkit.errors import AsrkitError
+from asrkit.features.framing import Framing
 from asrkit.features.normalisation import NormalisedFeatures, mean_and_scale
-from asrkit.features.spectral import Framing
 from asrkit.features.store import FeatureStore
 from asrkit.models.encoders import Encoder
 from asrkit.models.front_ends import ConvFrontEnd, StackFrontEnd

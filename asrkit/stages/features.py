@@ -25,10 +25,8 @@ def _compute_set(workspace: Workspace, config: FeatureConfig, set_name: str) -> 
     directory = workspace.features(config, set_name)
 
     def extracted() -> Iterator[Extracted]:
-        from asrkit.devices import limit_threads  # torch loads only if there is work to do
-        from asrkit.features.extraction import extract_features
+        from asrkit.features.extraction import extract_features  # Numba loads only if there is work to do
 
-        limit_threads()
         utterances = sorted(workspace.utterances(set_name), key=lambda utterance: utterance.speaker)
         inform(f"Computing {directory.parent.name} for {len(utterances)} utterances of {set_name}.")
         with progress(f"Features of {set_name}", len(utterances)) as advance:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from asrkit.config import Config
+from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.recognition.scores import bucketed
-from asrkit.training.batching import FRAMES_PER_SECOND, PlannedBatch
+from asrkit.training.batching import PlannedBatch
 
 
 def _stretch(features: Tensor, batch: PlannedBatch) -> Tensor:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from asrkit.config import Config
+from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.recognition.scores import fill_batches
 from asrkit.training.examples import Example
-
-FRAMES_PER_SECOND = 100
 
 
 class PlannedBatch(NamedTuple):

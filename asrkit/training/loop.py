@@ -14,10 +14,11 @@ from asrkit.console import inform, progress, warn
 from asrkit.ctc.loss import utterance_losses
 from asrkit.devices import has_fast_bfloat16
 from asrkit.errors import AsrkitError, name_some
+from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.formats.atomic import write_atomically
 from asrkit.models.acoustic import AcousticModel, weights_of
 from asrkit.training.augmentation import augment
-from asrkit.training.batching import FRAMES_PER_SECOND, plan_epoch
+from asrkit.training.batching import plan_epoch
 from asrkit.training.checkpoint import History, Metrics, restore_checkpoint, save_checkpoint
 from asrkit.training.checks import check_against_reference, dev_metric, evaluate
 from asrkit.training.examples import DevSet, TrainingSet, targets_of
