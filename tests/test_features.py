@@ -54,7 +54,10 @@ def test_fbank_equals_torchaudios(speech):
     ],
 )
 def test_features_equal_kaldis(speech, config):
-    actual, expected = torch.from_numpy(compute_features(speech.numpy(), config)), kaldi_features(speech, config)
+    actual, expected = (
+        torch.from_numpy(compute_features([speech[:999].numpy(), speech.numpy()], config)[1]),
+        kaldi_features(speech, config),
+    )
     assert actual.shape == expected.shape == (len(expected), config.dimension)
     assert ((actual - expected).abs() < 2e-3).float().mean() > 0.999
     assert (actual - expected).abs().max() < 0.1

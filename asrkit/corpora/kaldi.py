@@ -20,18 +20,21 @@ _PLAIN_DECODER = re.compile(
 _SAMPLE_DECIMALS = 7  # holds any multiple of 1/16000 s exactly
 
 
-def read_recordings(path: Path, roots: Sequence[Path]) -> dict[str, Path]:
-    """The audio files of a wav.scp. A relative path counts from the first of `roots` that has it."""
+def read_recordings(path: Path, roots: Sequence[Path]) -> dict[str, str]:
+    """The audio files of a wav.scp, as strings, since a Path each is slow.
+
+    A relative path counts from the first of `roots` that has it.
+    """
     recordings, problems = {}, []
     for key, (line, entry) in read_rows(path).items():
-        if decoded := _PLAIN_DECODER.fullmatch(entry):
+        if entry.endswith("|") and (decoded := _PLAIN_DECODER.fullmatch(entry)):
             entry = decoded[1]
         if not entry or entry.endswith("|"):
             problems.append(f"{path}, line {line}: {key} needs an audio file's path; commands are not run")
-        elif (audio := Path(entry)).is_absolute():
-            recordings[key] = audio
+        elif entry.startswith("/"):
+            recordings[key] = entry
         else:
-            recordings[key] = next((root / audio for root in roots if (root / audio).exists()), roots[0] / audio)
+            recordings[key] = str(next((root / entry for root in roots if (root / entry).exists()), roots[0] / entry))
     raise_problems(problems)
     return recordings
 
@@ -87,7 +90,7 @@ def read_data_directory(directory: Path, roots: Sequence[Path]) -> list[Utteranc
         recording = segments[key].recording if segments else key
         speaker = tables["utt2spk"][key] if "utt2spk" in tables else recording
         phones = tables["phones"][key] if "phones" in tables else None
-        return Utterance(key, speaker, recordings[recording], tables["text"][key], segments.get(key), phones)
+        return Utterance(key, speaker, Path(recordings[recording]), tables["text"][key], segments.get(key), phones)
 
     return [utterance(key) for key in sorted(tables["text"])]
 

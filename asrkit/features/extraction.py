@@ -2,39 +2,67 @@
 
 from collections.abc import Iterator, Sequence
 
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
 from asrkit.config import FeatureConfig
 from asrkit.errors import AsrkitError, raise_problems
 from asrkit.features.spectral import compute_features
-from asrkit.features.store import Extracted, moments_of
+from asrkit.features.store import Extracted, Matrix
 from asrkit.formats.audio import read_audio
 from asrkit.parallel import allocated_cores, ordered_map
 from asrkit.records import Utterance
 
-_UTTERANCES_PER_TASK = 4  # a short utterance takes no longer than handing it to a thread
+# A task is many utterances, since a short one takes no longer than handing it to a thread. It computes
+# whenever it holds this many samples, so that long recordings do not pile up in memory.
+_UTTERANCES_PER_TASK, _SAMPLES_AT_ONCE = 24, 500_000
 
 
-def _extract(utterance: Utterance, config: FeatureConfig) -> Extracted | AsrkitError:
-    try:
-        samples, rate = read_audio(utterance.audio, *(utterance.segment or ())[1:])
-    except AsrkitError as error:
-        return error
+@numba.njit(cache=True)
+def _moments(features: Matrix) -> NDArray[np.float64]:
+    moments = np.zeros((3, features.shape[1]))
+    moments[0] = len(features)
+    sums, squares = moments[1], moments[2]
+    for frame in range(len(features)):
+        for column in range(features.shape[1]):
+            value = np.float64(features[frame, column])
+            sums[column] += value
+            squares[column] += value * value
+    return moments
+
+
+def _read(utterance: Utterance, sample_rate: int) -> tuple[NDArray[np.float32], float]:
+    """The samples at the given rate, and the seconds that they last."""
+    samples, rate = read_audio(utterance.audio, *(utterance.segment or ())[1:])
     seconds = len(samples) / rate
-    if rate != config.sample_rate and len(samples):
+    if rate != sample_rate and len(samples):
         from asrkit.features.resampling import resample
 
-        samples = resample(samples, rate, config.sample_rate)
-    features = compute_features(samples, config)
-    return Extracted(utterance.id, utterance.speaker, seconds, features, moments_of(features))
+        samples = resample(samples, rate, sample_rate)
+    return samples, seconds
+
+
+def _extract(utterances: Sequence[Utterance], config: FeatureConfig, problems: list[str]) -> list[Extracted]:
+    extracted: list[Extracted] = []
+    waiting: list[tuple[Utterance, NDArray[np.float32], float]] = []
+    for utterance in utterances:
+        try:
+            waiting.append((utterance, *_read(utterance, config.sample_rate)))
+        except AsrkitError as error:
+            problems.append(str(error))
+        waveforms = [samples for _, samples, _ in waiting]
+        if waiting and (utterance is utterances[-1] or sum(map(len, waveforms)) >= _SAMPLES_AT_ONCE):
+            for (item, _, seconds), features in zip(waiting, compute_features(waveforms, config), strict=True):
+                extracted.append(Extracted(item.id, item.speaker, seconds, features, _moments(features)))
+            waiting = []
+    return extracted
 
 
 def extract_features(utterances: Sequence[Utterance], config: FeatureConfig) -> Iterator[Extracted]:
     """In the order given. Unreadable files are reported together, at the end."""
     tasks = (utterances[i : i + _UTTERANCES_PER_TASK] for i in range(0, len(utterances), _UTTERANCES_PER_TASK))
-    problems = []
-    for results in ordered_map(lambda task: [_extract(item, config) for item in task], tasks, allocated_cores()):
-        for result in results:
-            if isinstance(result, AsrkitError):
-                problems.append(str(result))
-            else:
-                yield result
-    raise_problems(dict.fromkeys(problems))
+    problems: list[str] = []
+    for extracted in ordered_map(lambda task: _extract(task, config, problems), tasks, allocated_cores()):
+        yield from extracted
+    raise_problems(sorted(set(problems)))

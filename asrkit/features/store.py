@@ -34,11 +34,6 @@ class Entry(NamedTuple):
     speaker_row: int
 
 
-def moments_of(features: Matrix) -> NDArray[np.float64]:
-    exact = features.astype(np.float64)
-    return np.stack([np.full(exact.shape[1], len(exact)), exact.sum(axis=0), np.einsum("ij,ij->j", exact, exact)])
-
-
 def write_store(directory: Path, by_speaker: Iterable[Extracted]) -> int:
     """Stream utterances, each speaker's together, to disk. Returns the number of frames."""
     index, row = {}, 0

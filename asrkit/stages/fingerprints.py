@@ -1,6 +1,7 @@
 """Digests of a stage's inputs, by content, so that copying an experiment makes nothing stale."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -29,14 +30,14 @@ def known_checksums(data_directory: Path) -> dict[str, str]:
     return read_table(path) if path.exists() else {}
 
 
-def audio_checksum(audio: Path, known: str = "") -> str:
+def audio_checksum(audio: Path | str, known: str = "") -> str:
     """A row of the checksum table. The file is read only if its size or times differ from the known row's."""
     try:
-        status = audio.stat()
+        status = os.stat(audio)  # noqa: PTH116 (a Path for each of a million files is slow)
     except FileNotFoundError:  # features outlive their audio, as when an experiment goes to another machine
         return known or ABSENT
     stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return known if known.endswith(stamp) else file_digest(audio) + stamp
+    return known if known.endswith(stamp) else file_digest(Path(audio)) + stamp
 
 
 def audio_digest(checksums: Mapping[str, str]) -> str:
