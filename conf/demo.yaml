@@ -3,6 +3,7 @@ units:
   kind: bpe
 model:
   stride: 4
+  dropout: 0
 training:
   epochs: 25
   batch_seconds: 15

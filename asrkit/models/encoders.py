@@ -18,6 +18,9 @@ class ConvBlock(nn.Module):
         super().__init__()
         width = config.width
         self.over_time = nn.Conv2d(width, width, (1, config.kernel), padding=(0, config.kernel // 2), groups=width)
+        # Each frame starts out seeing only itself. From random kernels CTC can settle on emitting tokens
+        # before or after their sounds, and on a small corpus it never recovers.
+        nn.init.dirac_(self.over_time.weight, groups=width).data.mul_(0.5)
         # On small corpora this learns much faster than LayerNorm. Outside training its statistics are fixed.
         self.norm = nn.BatchNorm2d(width)
         self.expand = nn.Linear(width, self.EXPANSION * width)
