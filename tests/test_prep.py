@@ -158,3 +158,13 @@ def test_the_demo_is_small_labelled_synthetic_and_tested_on_new_sentences(cli, e
     moved = exp.rename(exp.with_name("moved"))
     assert cli("prep", "demo", moved, "--json")["skipped"]
     assert cli("features", moved, "--set", "dev", "--json")["sets"]["dev"]["frames"] > 0
+
+
+def test_a_lexicon_for_one_set_keeps_the_phone_map(cli, tmp_path, exp):
+    cli("prep", "demo", exp)
+    phone_map = (exp / "lang/phone_map").read_text()
+    write_recording(tmp_path / "in/1.wav", "")
+    (tmp_path / "lexicon").write_text("ab aa b\n")
+    output = cli("prep", "folder", tmp_path / "in", exp, "--set", "mine", "--lexicon", tmp_path / "lexicon")
+    assert (exp / "lang/phone_map").read_text() == phone_map
+    assert "1 transcripts of mine are empty" in output.err

@@ -76,9 +76,24 @@ def test_written_trn_files_score_the_same(cli, files, tmp_path):
 
 @pytest.mark.parametrize(
     ("references", "hypotheses", "message"),
-    [("u1 a\n", "v1 a\n", "share no utterance id"), ("u1\n", "u1 a\n", "hold no words"), ("", "", "hold no words")],
+    [
+        ("u1 a\n", "v1 a\n", "share no utterance id"),
+        ("u1\n", "u1 a\n", "hold no words"),
+        ("", "", "hold no words"),
+        ("the cat\non it\n", "the hat\non it\n", "an utterance id or a word"),
+    ],
 )
 def test_a_meaningless_score_is_refused(cli, files, tmp_path, references, hypotheses, message):
     (tmp_path / "ref").write_text(references)
     (tmp_path / "hyp").write_text(hypotheses)
     assert message in cli(*files, status=1).err
+
+
+def test_plain_lines_are_paired_by_number(cli, tmp_path):
+    (tmp_path / "ref").write_text("the cat\nsat\ndon’t ʼa\n\n\n", encoding="utf-8")
+    (tmp_path / "hyp").write_text("a cat\n\ndon't 'a")
+    command = ["score", "--ref", tmp_path / "ref", "--hyp", tmp_path / "hyp", "--format", "lines"]
+    summary = cli(*command, "--json")
+    assert (summary["substitutions"], summary["deletions"], summary["reference_tokens"]) == (2, 1, 5)
+    (tmp_path / "hyp").write_text("a cat\n")
+    assert "has 3 lines, but" in cli(*command, status=1).err

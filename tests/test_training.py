@@ -165,3 +165,8 @@ def test_a_wrong_loss_kernel_stops_training_at_the_first_batch(cli, trained, mon
 def test_divergence_is_reported(cli, trained):
     settings = [*TINY_MODEL, "training.learning_rate=1e9"]
     assert "lower training.learning_rate" in cli("train", trained, "--name", "m", *settings, status=1).err
+
+
+def test_an_overlong_utterance_is_refused_by_name(cli, trained, monkeypatch):
+    monkeypatch.setattr("asrkit.training.examples.LONGEST_SECONDS", 0.1)
+    assert "-0 (longer than 0.1 s" in cli("train", trained, "--name", "m", *TINY_MODEL, status=1).err

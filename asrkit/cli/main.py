@@ -1,5 +1,6 @@
 """The `asrkit` command. Each subcommand imports its own stage, so that --help never waits for torch."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, ConfigSource
 from asrkit.cli.output import emit, emit_stage, status_lines
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
+from asrkit.formats.transcript_files import TranscriptFormat
 from asrkit.records import Metric
 
 SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
@@ -119,10 +121,12 @@ def score(
         Option(case_sensitive=False, help="What to count.", show_default="per for a phone model, else wer"),
     ] = None,
     examples: Annotated[int, Option(metavar="N", min=0, help="Show this many transcripts.")] = 0,
-    ref: Annotated[
-        Path | None, Option(metavar="FILE", help="References, as Kaldi text or TRN, in place of EXP.")
-    ] = None,
+    ref: Annotated[Path | None, Option(metavar="FILE", help="References, in place of EXP.")] = None,
     hyp: Annotated[Path | None, Option(metavar="FILE", help="Hypotheses, with --ref.")] = None,
+    file_format: Annotated[
+        TranscriptFormat | None,
+        Option("--format", help="`id words`, `words (id)` or plain lines, with --ref.", show_default="by content"),
+    ] = None,
     utt2spk: Annotated[Path | None, Option(metavar="FILE", help="Speakers, with --ref.")] = None,
     phone_map: Annotated[Path | None, Option(metavar="FILE", help="Fold phones by this map, with --ref.")] = None,
     output: Annotated[
@@ -134,12 +138,14 @@ def score(
     from asrkit.scoring.summary import summary_lines
     from asrkit.stages.score import score_experiment, score_files
 
-    if exp and not (ref or hyp or utt2spk or phone_map or output):
+    if exp and not (ref or hyp or file_format or utt2spk or phone_map or output):
         summary = score_experiment(exp, set_name, model, run, metric, examples)
     elif ref and hyp and not (exp or model or run):
         if phone_map and metric not in (None, "per"):
             raise typer.BadParameter("--phone-map goes with --metric per")
-        summary = score_files(ref, hyp, metric or ("per" if phone_map else "wer"), utt2spk, phone_map, output, examples)
+        summary = score_files(
+            ref, hyp, metric or ("per" if phone_map else "wer"), file_format, utt2spk, phone_map, output, examples
+        )
     else:
         raise typer.BadParameter("give either EXP, or --ref and --hyp, each with its own options")
     emit(summary, summary_lines(summary, SPEAKERS_SHOWN, CONFUSIONS_SHOWN), as_json)
@@ -155,6 +161,8 @@ def status(exp: Exp, as_json: AsJson = False) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # transcripts may hold letters that the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="asrkit")
     except AsrkitError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from asrkit.console import warn
 from asrkit.corpora.files import as_id, preferred_audio, visible_files
 from asrkit.errors import AsrkitError, name_some, raise_problems
+from asrkit.formats.audio import AUDIO_SUFFIXES
 from asrkit.formats.lines import read_text, split_words
 from asrkit.records import UNSPLIT, Corpus, Utterance
 
@@ -27,12 +28,13 @@ def read_folder(source: Path) -> Corpus:
         stem = (*path.parts[len(source.parts) : -1], unicodedata.normalize("NFC", path.stem))
         groups.setdefault(stem, {})[path.suffix.lower()] = path
 
-    pairs, untranscribed, silent = {}, [], []
+    pairs, untranscribed, silent, copies = {}, [], [], []
     for stem, files in groups.items():
         audio = preferred_audio(files)
         transcripts = [files[suffix] for suffix in TRANSCRIPT_SUFFIXES if suffix in files]
         if audio and transcripts:
             pairs[stem] = audio, transcripts
+            copies += [path.name for suffix, path in files.items() if suffix in AUDIO_SUFFIXES and path != audio]
         elif audio:
             untranscribed.append(str(audio.relative_to(source)))
         elif transcripts:
@@ -41,6 +43,8 @@ def read_folder(source: Path) -> Corpus:
         warn(f"left out {len(untranscribed)} recordings with no .txt or .lab: {name_some(untranscribed)}")
     if silent:
         warn(f"left out {len(silent)} transcripts with no audio in a known format: {name_some(silent)}")
+    if copies:
+        warn(f"left out {len(copies)} recordings that are also there in another format: {name_some(copies)}")
     if not pairs:
         raise AsrkitError(f"{source} holds no audio file with a .txt or .lab file of the same name")
 

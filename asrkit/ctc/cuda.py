@@ -15,7 +15,7 @@ from asrkit.ctc.targets import Targets
 from asrkit.ctc.topology import frames_needed
 
 CUDNN_MOST_LABELS = 255
-# cuDNN takes a softmax in float32, which loses probabilities below e^-87.
+# cuDNN takes a softmax in float32, which blurs probabilities below e^-87 and then loses them.
 CUDNN_LOWEST_LOG_PROB = -80.0
 # Stands in for -inf, at which torch's gradient is NaN. A larger one would swamp float64 sums.
 _IMPOSSIBLE = -1e9
@@ -51,6 +51,7 @@ def cudnn_can_take(log_probs: Tensor, targets: Targets) -> NDArray[np.bool_]:
     """Which utterances cuDNN computes correctly, of those that have enough frames."""
     if log_probs.dtype != torch.float32 or not torch.backends.cudnn.enabled:
         return np.zeros(len(targets.label_counts), dtype=np.bool_)
+    # For an empty target cuDNN reports a loss of 0.
     right_length = (targets.label_counts > 0) & (targets.label_counts <= CUDNN_MOST_LABELS)
     return right_length & (_lowest_log_probs(log_probs, targets) > CUDNN_LOWEST_LOG_PROB)
 

@@ -39,6 +39,11 @@ def split_words(text: str) -> list[str]:
     return unicodedata.normalize("NFC", text).split()
 
 
+def straight_apostrophes(word: str) -> str:
+    """Word processors type ’ for ', so the two are matched as one. The letter ʼ, a glottal stop, is not."""
+    return word.replace("’", "'")
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(f"{line}\n" for line in lines)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from asrkit.errors import raise_problems
+from asrkit.errors import AsrkitError, raise_problems
 from asrkit.formats.lines import read_lines, split_words, write_lines
 from asrkit.records import PhoneMap, Transcripts
 
@@ -53,7 +53,8 @@ def read_speakers(path: Path) -> dict[str, str]:
 
 def read_phone_map(path: Path) -> PhoneMap:
     """Each phone on a line is scored as the line's last, as in Kaldi's 60-48-39 map. A lone phone is deleted."""
-    lines = read_transcripts(path)
+    if not (lines := read_transcripts(path)):
+        raise AsrkitError(f"{path} maps no phones")
     middles = {phone: rest[-1] for rest in lines.values() for phone in rest[:-1]}
     return middles | {phone: "".join(rest[-1:]) for phone, rest in lines.items()}
 

@@ -9,6 +9,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from asrkit.errors import AsrkitError
+from asrkit.formats.lines import straight_apostrophes
 from asrkit.records import SPACE, Metric, PhoneMap, Transcripts
 
 BOOTSTRAP_SAMPLES = 2000
@@ -48,6 +49,8 @@ class Score:
 
 
 def scored_tokens(words: Sequence[str], metric: Metric, phone_map: PhoneMap) -> list[str]:
+    if metric != "per":
+        words = list(map(straight_apostrophes, words))
     if metric == "cer":
         return [SPACE if character == " " else character for character in " ".join(words)]
     if metric == "per":  # neighbours that the map makes equal stay two phones, as in Kaldi

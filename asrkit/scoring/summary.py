@@ -15,7 +15,9 @@ def _rule(metric: Metric, phone_map: PhoneMap) -> str:
         "cer": "Characters are compared as written, and the space between two words counts as one.",
         "per": "Phones are compared as written.",
     }[metric]
-    if metric == "per" and phone_map:
+    if metric != "per":
+        compared += " A curly apostrophe equals a straight one."
+    elif phone_map:
         compared = (
             f"Both sides are first folded to {len(set(phone_map.values()) - {''})} phones. "
             "Silence is scored, and neighbours that become equal are not merged."

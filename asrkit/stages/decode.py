@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asrkit.devices import choose_device
+from asrkit.errors import AsrkitError
 from asrkit.features.store import Matrix
 from asrkit.formats.ctm import write_ctm
 from asrkit.formats.lines import write_lines
@@ -52,7 +53,10 @@ def decode(
         scored = ScoredSet(workspace, model, set_name)
 
         def work(key: str, log_probs: Matrix) -> _Decoded:
-            return _decode_utterance(log_probs, model, scored.seconds(key), beam)
+            try:
+                return _decode_utterance(log_probs, model, scored.seconds(key), beam)
+            except ValueError as error:
+                raise AsrkitError(f"the words of {key} cannot be timed: {error}") from error
 
         results = dict(sorted(scored.map("Decoding", work, scored.store.index, threaded=beam is not None)))
         write_transcripts(directory / "text", {key: [w.label for w in item.words] for key, item in results.items()})

@@ -12,7 +12,7 @@ from asrkit.console import inform, progress, warn
 from asrkit.corpora.demo import DEMO_ARCHIVE
 from asrkit.corpora.kaldi import write_data_directory
 from asrkit.corpora.splits import split
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.errors import AsrkitError, name_some, raise_problems
 from asrkit.experiment import STANDARD_SETS
 from asrkit.formats.atomic import write_atomically
 from asrkit.formats.audio import audio_length
@@ -100,6 +100,9 @@ def _write_set(
     if any(earlier.speaker > later.speaker for earlier, later in pairwise(utterances)):
         warn(f"the ids of {name} do not sort as their speakers do; Kaldi's own tools need that, though asrkit does not")
 
+    if empty := [utterance.id for utterance in utterances if not utterance.words]:
+        warn(f"{len(empty)} transcripts of {name} are empty, and are taken to mean silence: {name_some(empty)}")
+
     def fill(partial: Path) -> Summary:
         write_data_directory(partial, utterances, durations, workspace.root)
         speakers = {utterance.speaker for utterance in utterances}
@@ -161,6 +164,10 @@ def prepare(
     workspace = Workspace(root)
     sets = _arrange_sets(corpus, set_name)
     lexicon = read_lexicon(lexicon_file) if lexicon_file else corpus.lexicon
+    if lexicon_file and not lexicon:
+        raise AsrkitError(f"{lexicon_file} holds no pronunciations")
+    if lexicon and set_name and not corpus.phones:  # a lexicon for one set leaves the other sets' scoring alone
+        corpus = replace(corpus, phones=workspace.phone_inventory, phone_map=workspace.phone_map)
     has_lang = bool(lexicon or corpus.phones)
     for directory in [*map(workspace.data, sets), *[workspace.lang] * has_lang]:
         require_ours(directory)

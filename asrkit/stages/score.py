@@ -11,7 +11,8 @@ from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import finished, latest
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import read_phone_map, read_speakers, read_transcripts, write_table
-from asrkit.formats.trn import looks_like_trn, read_trn, write_trn
+from asrkit.formats.transcript_files import TranscriptFormat, read_transcript_pair
+from asrkit.formats.trn import write_trn
 from asrkit.records import Metric, PhoneMap, Transcripts
 from asrkit.scoring.error_rate import Score, score_transcripts
 from asrkit.scoring.summary import summarise, summary_lines
@@ -109,20 +110,13 @@ def score_files(
     reference_file: Path,
     hypothesis_file: Path,
     metric: Metric,
+    file_format: TranscriptFormat | None = None,
     speaker_file: Path | None = None,
     phone_map_file: Path | None = None,
     output: Path | None = None,
     examples: int = 0,
 ) -> Summary:
-    """Each file is a Kaldi `text` table or TRN."""
-    references, hypotheses = (
-        read_trn(path) if looks_like_trn(path) else read_transcripts(path) for path in (reference_file, hypothesis_file)
-    )
-    if hypotheses and references and not hypotheses.keys() & references.keys():
-        raise AsrkitError(
-            f"{reference_file} and {hypothesis_file} share no utterance id (they start with {next(iter(references))} "
-            f"and {next(iter(hypotheses))}); each line is `id words` or `words (id)`"
-        )
+    references, hypotheses = read_transcript_pair(reference_file, hypothesis_file, file_format)
     speakers = read_speakers(speaker_file) if speaker_file else {}
     phone_map = read_phone_map(phone_map_file) if phone_map_file else {}
     scored = _score(references, hypotheses, metric, phone_map, speakers, [], examples)

@@ -1,5 +1,6 @@
 """`train`: train a model on the train set, choosing its best epoch on dev."""
 
+from collections.abc import Sized
 from pathlib import Path
 
 import msgspec
@@ -53,14 +54,18 @@ def _set_dev_aside(workspace: Workspace, transcripts: Transcripts, config: Confi
     return {utterance.id: transcripts.pop(utterance.id) for utterance in sets["dev"]}
 
 
+def _require_some(usable: Sized, left_out: dict[str, str]) -> None:
+    if not len(usable):
+        raise AsrkitError(f"no training utterance can be used: {name_with_reasons(left_out)}")
+
+
 def _set_up(
     workspace: Workspace, config: Config, kind: UnitKind, device: torch.device
 ) -> tuple[Trainer, dict[str, str]]:
     """A trainer with a new model, and why any training utterance is left out."""
     as_phones, has_dev = kind == "phones", "dev" in workspace.sets()
     transcripts, left_out = workspace.transcripts("train", as_phones)
-    if not transcripts:
-        raise AsrkitError(f"no training utterance can be used: {name_with_reasons(left_out)}")
+    _require_some(transcripts, left_out)
     inventory = [workspace.phone_inventory] if as_phones else []
     units = learn_units(kind, [*transcripts.values(), *inventory], config.units.size)
     if has_dev:
@@ -77,11 +82,12 @@ def _set_up(
     model = AcousticModel(config, units)
     model.fit_normalisation(store)
     features, dev_features = model.inputs_from(store), model.inputs_from(dev_store)
-    examples, too_short = make_examples(model, features, transcripts)
-    left_out |= too_short
+    examples, unfit = make_examples(model, features, transcripts)
+    left_out |= unfit
+    _require_some(examples, left_out)
     warn_left_out(left_out, "training")
-    if not examples:
-        raise AsrkitError("every training utterance is too short for its labels; lower model.stride")
+    if sum(reason.startswith("too short") for reason in unfit.values()) > len(examples) / 10:
+        inform("A lower model.stride, or units.kind=bpe, would let more of them in.")
     dev = DevSet(dev_features, make_examples(model, dev_features, references)[0], references, workspace.phone_map)
     return Trainer(model.to(device), TrainingSet(features, examples), dev), left_out
 
@@ -143,6 +149,8 @@ def train(root: Path, config: Config, name: str, device_name: str = "auto", over
         if not has_dev:
             write_lines(directory / "dev_utterances", sorted(trainer.dev.references))
         notes = workspace.notes("dev" if has_dev else "train")
+        for note in notes:
+            inform(note)
         record.summary = {**_run(trainer, directory), "left_out": len(left_out), "notes": notes}
         write_record(directory, record)
         (directory / UNFINISHED_RECORD).unlink()

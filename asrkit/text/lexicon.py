@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from asrkit.errors import raise_problems
-from asrkit.formats.lines import read_lines, split_words, write_lines
+from asrkit.formats.lines import read_lines, split_words, straight_apostrophes, write_lines
 from asrkit.records import Lexicon
 
 _PROBABILITY = re.compile(r"\d*\.\d+|\d+\.")  # Kaldi's lexiconp.txt and MFA put these before the phones
@@ -27,7 +27,7 @@ def read_lexicon(path: Path) -> Lexicon:
             del phones[0]
         if not phones:
             problems.append(f"{path}, line {number}: {word} has no phones after it")
-        pronunciations = lexicon.setdefault(without_variant_number(word), [])
+        pronunciations = lexicon.setdefault(straight_apostrophes(without_variant_number(word)), [])
         if phones not in pronunciations:
             pronunciations.append(phones)
     raise_problems(problems)
@@ -40,4 +40,5 @@ def write_lexicon(path: Path, lexicon: Lexicon) -> None:
 
 def pronounce(word: str, lexicon: Lexicon) -> list[str]:
     """The first pronunciation of the word as written, or else in lower or upper case. Empty if it has none."""
-    return next((lexicon[form][0] for form in (word, word.lower(), word.upper()) if form in lexicon), [])
+    plain = straight_apostrophes(word)
+    return next((lexicon[form][0] for form in (plain, plain.lower(), plain.upper()) if form in lexicon), [])

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from asrkit.ctc.targets import Targets
 from asrkit.ctc.topology import frames_needed
+from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.features.normalisation import NormalisedFeatures
 from asrkit.models.acoustic import AcousticModel
 from asrkit.records import PhoneMap, Transcripts
+
+LONGEST_SECONDS = 300  # the loss needs memory for frames times labels: about a gigabyte at this length
 
 
 class Example(NamedTuple):
@@ -47,7 +50,9 @@ def make_examples(
             continue
         labels = np.array([model.units.ids[token] for token in tokens], dtype=np.int64)
         needed, frames = max(1, frames_needed(labels)), features.frames(key)
-        if model.output_frames(frames) < needed:
+        if frames > LONGEST_SECONDS * FRAMES_PER_SECOND:
+            unusable[key] = f"longer than {LONGEST_SECONDS} s: cut it into segments"
+        elif model.output_frames(frames) < needed:
             unusable[key] = f"too short: {model.output_frames(frames)} frames for labels that need {needed}"
         else:
             examples.append(Example(key, labels, frames, (needed - 1) * model.config.model.stride + 1))
