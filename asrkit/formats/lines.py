@@ -39,9 +39,9 @@ def split_words(text: str) -> list[str]:
     return unicodedata.normalize("NFC", text).split()
 
 
-def straight_apostrophes(word: str) -> str:
+def straight_apostrophes(text: str) -> str:
     """Word processors type ’ for ', so the two are matched as one. The letter ʼ, a glottal stop, is not."""
-    return word.replace("’", "'")
+    return text.replace("’", "'")
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

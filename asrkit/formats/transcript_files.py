@@ -16,7 +16,7 @@ def _read_with_ids(path: Path, file_format: TranscriptFormat | None) -> Transcri
     if file_format == "trn" or (file_format is None and looks_like_trn(path)):
         return read_trn(path)
     if file_format is None:  # taking a plain line's first word for an id would give a wrong score in silence
-        firsts = [line.split()[0] for _, line in read_lines(path)]
+        firsts = [line.split(maxsplit=1)[0] for _, line in read_lines(path)]
         wordlike = [first for first in firsts if not any(mark.isdigit() or mark in "-_/" for mark in first)]
         if len(wordlike) > len(firsts) / 2:
             raise AsrkitError(

@@ -49,13 +49,13 @@ class Score:
 
 
 def scored_tokens(words: Sequence[str], metric: Metric, phone_map: PhoneMap) -> list[str]:
-    if metric != "per":
-        words = list(map(straight_apostrophes, words))
-    if metric == "cer":
-        return [SPACE if character == " " else character for character in " ".join(words)]
     if metric == "per":  # neighbours that the map makes equal stay two phones, as in Kaldi
         return [folded for phone in words if (folded := phone_map.get(phone, phone))]
-    return list(words)
+    written = " ".join(words)
+    text = straight_apostrophes(written)
+    if metric == "cer":
+        return [SPACE if character == " " else character for character in text]
+    return list(words) if text == written else text.split()
 
 
 def score_transcripts(
