@@ -94,11 +94,12 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, trained, monkeypatch):
 
 
 def test_the_best_epoch_is_kept(cli, trained, monkeypatch):
-    rates, heads = iter([50.0, 20.0, 30.0]), []
+    rates, heads = iter([(100.0, 100.0), (105.0, 40.0), (110.0, 50.0)]), []
 
     def evaluate(model, dev):
         heads.append(model.head[1].weight.detach().cpu().clone())
-        return {"dev_error_rate": next(rates), "dev_loss": 1.0, "blank_rate": 0.5}
+        words, characters = next(rates)
+        return {"dev_error_rate": words, "dev_cer": characters, "dev_loss": 1.0, "blank_rate": 0.5}
 
     monkeypatch.setattr(loop, "evaluate", evaluate)
     assert cli("train", trained, "--name", "m", *TINY_MODEL, "training.epochs=3", "--json")["best_epoch"] == 2

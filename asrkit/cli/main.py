@@ -4,10 +4,11 @@ import gc
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 import asrkit
 from asrkit.cli import prep
@@ -20,8 +21,17 @@ from asrkit.records import Metric
 
 SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
 
+
+class _InPipelineOrder(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=lambda name: name != "prep")
+
+
 app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_InPipelineOrder,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(prep.app, name="prep")
 

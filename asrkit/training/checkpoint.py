@@ -23,8 +23,11 @@ class History:
 
     @property
     def best(self) -> Metrics:
-        """The epoch with the lowest dev error; of equals, the latest, which has trained longest."""
-        return min(reversed(self.epochs), key=lambda metrics: metrics["dev_error_rate"])
+        """The epoch with the lowest dev error; of equals, the latest, which has trained longest.
+
+        CER is added to WER, because by WER alone a model that writes nothing beats one that nearly spells.
+        """
+        return min(reversed(self.epochs), key=lambda metrics: metrics["dev_error_rate"] + metrics.get("dev_cer", 0))
 
 
 def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, history: History) -> None:

@@ -56,10 +56,13 @@ def evaluate(model: AcousticModel, dev: DevSet) -> Metrics:
         if key in with_loss:
             targets = targets_of([with_loss[key]], [len(log_probs)], blank)
             loss += utterance_losses(torch.from_numpy(log_probs[:, None]), targets, from_logits=False).values.item()
+
+    def error_rate(metric: Metric) -> float | None:
+        return score_transcripts(dev.references, hypotheses, metric, dev.phone_map).counts.error_rate
+
     return {
-        "dev_error_rate": score_transcripts(
-            dev.references, hypotheses, dev_metric(model), dev.phone_map
-        ).counts.error_rate,
+        "dev_error_rate": error_rate(dev_metric(model)),
+        **({"dev_cer": error_rate("cer")} if dev_metric(model) == "wer" else {}),
         "dev_loss": loss / max(1, sum(len(example.labels) for example in dev.examples)),
         "blank_rate": 1 - label_frames / max(1, frames),
     }

@@ -128,10 +128,15 @@ class Trainer:
 
     def _report(self, history: History) -> None:
         latest = history.epochs[-1]
-        line = (
-            "epoch {epoch:>{0}}/{1}  loss {train_loss:.3f}  dev loss {dev_loss:.3f}  dev {2} {dev_error_rate:5.1f}%  "
-            "blank {blank_rate:4.0%}  {seconds:.1f} s"
-        ).format(len(str(self.epochs)), self.epochs, dev_metric(self.model).upper(), **latest)
-        if self.model.device.type == "cuda":
-            line += f"  cuDNN {latest['cudnn_share']:.1%}"
-        inform(line + ("  best" if history.best is latest else ""))
+        parts = [
+            f"epoch {latest['epoch']:>{len(str(self.epochs))}}/{self.epochs}",
+            f"loss {latest['train_loss']:.3f}",
+            f"dev loss {latest['dev_loss']:.3f}",
+            f"{dev_metric(self.model).upper()} {latest['dev_error_rate']:5.1f}%",
+            f"CER {latest['dev_cer']:5.1f}%" if "dev_cer" in latest else "",
+            f"blank {latest['blank_rate']:4.0%}",
+            f"cuDNN {latest['cudnn_share']:.1%}" if self.model.device.type == "cuda" else "",
+            f"{latest['seconds']:.1f} s",
+            "best" if history.best is latest else "",
+        ]
+        inform("  ".join(filter(None, parts)))
