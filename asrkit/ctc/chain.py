@@ -58,8 +58,9 @@ def _exp(x: float) -> float:
 def _compile_exp(x: Any) -> Any:
     real: Any = np.float32 if x.bitwidth == 32 else np.float64
     integer: Any = np.int32 if x.bitwidth == 32 else np.int64
-    terms, lowest, highest = (8, real(-87), real(88)) if x.bitwidth == 32 else (13, real(-708), real(709))
-    coefficients = tuple(real(1 / math.factorial(power)) for power in reversed(range(terms)))
+    terms, lowest, highest = (8, real(-87), real(88)) if x.bitwidth == 32 else (14, real(-708), real(709))
+    taylor = [real(1 / math.factorial(power)) for power in range(terms)]
+    pairs = tuple(zip(taylor[-2::-2], taylor[::-2], strict=True))  # even and odd, highest first
     mantissa_bits, exponent_bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
     rounder = real(1.5 * 2.0**mantissa_bits)  # adding this leaves the nearest integer in the low bits
     log2_e, ln2_high, ln2_low = real(1 / math.log(2)), real(0.693359375), real(-2.1219444005469057e-4)
@@ -69,11 +70,11 @@ def _compile_exp(x: Any) -> Any:
         shifted = clamped * log2_e + rounder
         octaves = shifted - rounder
         remainder = clamped - octaves * ln2_high - octaves * ln2_low
-        series = real(0)
-        for coefficient in coefficients:
-            series = series * remainder + coefficient
+        even, odd = pairs[0]  # two short chains of multiplications run side by side
+        for even_term, odd_term in pairs[1:]:
+            even, odd = even * (remainder * remainder) + even_term, odd * (remainder * remainder) + odd_term
         power_of_two = integer((real(shifted).view(integer) + exponent_bias) << mantissa_bits).view(real)
-        return real(0) if x < lowest else series * power_of_two
+        return real(0) if x < lowest else (even + odd * remainder) * power_of_two
 
     return exp
 
@@ -189,11 +190,9 @@ def _rescaled_forward_backward(
             blanks[j] = (blanks[j] + emitted[j]) * blank_emission + FLOOR
         for j in range(width):
             emitted[j] = backward[j] * (emission[j] * scale) + FLOOR
+        occupied = occupancy[frame]
         for j in range(width):
-            kept[j] = backward[j] * kept[j] + 1e-30
-    for frame in range(frames):
-        for j in range(width):
-            occupancy[frame, j] = forward[frame, j]
+            occupied[j] = backward[j] * kept[j] + 1e-30
     backward_over_forward = blanks[0] + emitted[0]  # the true sum lies between the two
     log_likelihood = log_scale + math.log(pending_scale) + math.log(ending)
     return log_likelihood, abs(backward_over_forward - 1.0) < TOLERANCE

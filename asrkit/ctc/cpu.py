@@ -23,8 +23,8 @@ from asrkit.ctc.targets import Targets
 from asrkit.ctc.topology import frames_needed, standard_graph
 from asrkit.ctc.torch_threads import run_all
 
-# Handing work to a thread costs about as much as a few thousand cells: scores, or states of a trellis.
-_CELLS_PER_TASK = 120_000
+# Scores or trellis states in one task: enough that taking the GIL between tasks costs little.
+_CELLS_PER_TASK = 200_000
 
 
 def _in_tasks(work: Callable[[int, int], object], count: int, cells: int) -> list[Callable[[], object]]:
