@@ -12,7 +12,9 @@ from asrkit.records import Corpus
 
 app = typer.Typer(no_args_is_help=True, help="Check a corpus and write its sets to an experiment directory.")
 
-Source = Annotated[Path, Argument(metavar="SOURCE", help="The corpus. It is only read.", show_default=False)]
+Source = Annotated[
+    Path, Argument(metavar="SOURCE", help="The corpus. It is only read.", resolve_path=True, show_default=False)
+]
 OnlySet = Annotated[str | None, Option("--set", metavar="NAME", help="Write only this one of the corpus's sets.")]
 TargetSet = Annotated[
     str | None,

@@ -101,7 +101,7 @@ class _CpuCtcLoss(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, loss_gradients: Tensor) -> tuple[Tensor, None]:
-        _ = ctx.saved_tensors
+        _ = ctx.saved_tensors  # raises if they have changed
         batch, posteriors = ctx.batch, ctx.posteriors
         weights = loss_gradients.double().contiguous().numpy()
         gradient = np.empty_like(batch.rows)

@@ -9,7 +9,7 @@ from asrkit.corpora.kaldi import read_recordings
 from asrkit.formats.tables import read_table
 from asrkit.stage_record import StageRecord
 
-AUDIO_CHECKSUMS = "reco2checksum"  # recording, checksum, and the size and times of the file that had it
+AUDIO_CHECKSUMS = "reco2checksum"  # recording, checksum, and the size, times and inode of the file that had it
 ABSENT = "absent"
 
 
@@ -36,7 +36,7 @@ def audio_checksum(audio: Path | str, known: str = "") -> str:
         status = os.stat(audio)  # noqa: PTH116 (a Path for each of a million files is slow)
     except FileNotFoundError:  # features outlive their audio, as when an experiment goes to another machine
         return known or ABSENT
-    stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
     return known if known.endswith(stamp) else file_digest(Path(audio)) + stamp
 
 
