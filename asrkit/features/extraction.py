@@ -15,7 +15,7 @@ from asrkit.parallel import allocated_cores, ordered_map
 from asrkit.records import Utterance
 
 # A task is many utterances, since a short one takes no longer than handing it to a thread. It computes
-# whenever it holds this many samples, so that long recordings do not pile up in memory.
+# whenever it holds this many samples, so that it never holds the audio of several long recordings.
 _UTTERANCES_PER_TASK, _SAMPLES_AT_ONCE = 24, 500_000
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asrkit.errors import AsrkitError
+from asrkit.records import SPACE
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
 # Editors leave these behind: byte-order marks of joined files, zero-width spaces, soft hyphens, DOS's EOF.
@@ -37,6 +38,10 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def split_words(text: str) -> list[str]:
     """Split at whitespace, with accents composed so that words that look the same are the same."""
     return unicodedata.normalize("NFC", text).split()
+
+
+def split_characters(text: str) -> list[str]:
+    return [SPACE if character == " " else character for character in text]
 
 
 def straight_apostrophes(text: str) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from asrkit.errors import AsrkitError
-from asrkit.formats.lines import straight_apostrophes
-from asrkit.records import SPACE, Metric, PhoneMap, Transcripts
+from asrkit.formats.lines import split_characters, straight_apostrophes
+from asrkit.records import Metric, PhoneMap, Transcripts
 
 BOOTSTRAP_SAMPLES = 2000
 
@@ -54,7 +54,7 @@ def scored_tokens(words: Sequence[str], metric: Metric, phone_map: PhoneMap) -> 
     written = " ".join(words)
     text = straight_apostrophes(written)
     if metric == "cer":
-        return [SPACE if character == " " else character for character in text]
+        return split_characters(text)
     return list(words) if text == written else text.split()
 
 

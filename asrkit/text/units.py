@@ -9,7 +9,7 @@ import sentencepiece
 
 from asrkit.config import UnitKind
 from asrkit.errors import AsrkitError
-from asrkit.formats.lines import read_lines, write_lines
+from asrkit.formats.lines import read_lines, split_characters, write_lines
 from asrkit.records import SPACE
 
 BLANK = "<blk>"
@@ -38,7 +38,7 @@ class Units:
         if self.kind == "phones":
             return list(words)
         if self.kind == "characters":
-            return [SPACE if character == " " else character for character in " ".join(words)]
+            return split_characters(" ".join(words))
         # A literal mark would read as a word's start.
         return list(self._bpe.encode(" ".join(words).replace(WORD_START, "_"), out_type=str))
 
