@@ -10,7 +10,9 @@ import yaml
 from msgspec import Meta
 
 from asrkit.errors import AsrkitError, raise_problems
+from asrkit.features.framing import Framing
 from asrkit.formats.lines import read_text
+from asrkit.records import TOY_SYMBOLS, TopologyKind
 
 _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # wheel, checkout
@@ -20,6 +22,8 @@ Size = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 UnitKind = Literal["phones", "characters", "bpe"]
+Activation = Literal["relu", "prelu", "maxout"]
+WaveformBlock = tuple[Size, Size, Size]  # filters, width, pool
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -27,7 +31,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class FeatureConfig(Section, frozen=True):
-    kind: Literal["fbank", "mfcc"] = "fbank"
+    kind: Literal["fbank", "mfcc", "waveform", "symbols"] = "fbank"
     bins: Annotated[int, Meta(ge=4, le=512)] | None = None
     cepstra: Size = 13
     energy: bool | None = None
@@ -38,10 +42,16 @@ class FeatureConfig(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.kind == "mfcc" and self.cepstra > self.mel_bins:
             raise ValueError(f"{self.cepstra} cepstra need at least as many bins, not {self.mel_bins}")
+        if not self.is_spectral and (self.bins or self.energy or self.deltas):
+            raise ValueError(f"bins, energy and deltas are for fbank and mfcc, not for {self.kind}")
+
+    @property
+    def is_spectral(self) -> bool:
+        return self.kind in ("fbank", "mfcc")
 
     @property
     def mel_bins(self) -> int:
-        return self.bins or {"fbank": 40, "mfcc": 23}[self.kind]
+        return self.bins or (23 if self.kind == "mfcc" else 40)
 
     @property
     def has_energy(self) -> bool:
@@ -49,7 +59,9 @@ class FeatureConfig(Section, frozen=True):
 
     @property
     def static_dimension(self) -> int:
-        return self.cepstra if self.kind == "mfcc" else self.mel_bins + self.has_energy
+        """A waveform is stored as frames too, each of 10 ms of samples."""
+        sizes = {"mfcc": self.cepstra, "waveform": Framing.at(self.sample_rate).shift, "symbols": TOY_SYMBOLS}
+        return sizes.get(self.kind, self.mel_bins + self.has_energy)
 
     @property
     def dimension(self) -> int:
@@ -58,22 +70,61 @@ class FeatureConfig(Section, frozen=True):
 
 class UnitConfig(Section, frozen=True):
     kind: Literal["auto", UnitKind] = "auto"
+    without_phones: Literal["characters", "bpe"] = "characters"
     size: Size = 256
 
 
 class ModelConfig(Section, frozen=True):
-    front_end: Literal["conv", "stack"] = "conv"
+    front_end: Literal["conv", "stack", "deep_conv", "waveform"] = "conv"
     stride: Literal[1, 2, 3, 4, 6] = 3
     channels: Size = 32
-    encoder: Literal["conv", "bilstm"] = "conv"
+    context: Count = 0
+    conv_layers: Size = 10
+    conv_dropout: Share | None = None
+    waveform_blocks: Annotated[tuple[WaveformBlock, ...], Meta(min_length=1)] = ((40, 256, 160), (128, 5, 3))
+    encoder: Literal["conv", "bilstm", "lstm", "mlp", "conformer"] = "conv"
     layers: Size = 5
     width: Size = 160
     kernel: Size = 7
+    heads: Size = 4
+    activation: Activation = "relu"
     dropout: Share = 0.1
+    initial_range: Positive | None = None
 
     def __post_init__(self) -> None:
         if self.kernel % 2 == 0:
             raise ValueError(f"kernel must be odd, to centre on a frame, not {self.kernel}")
+        if self.encoder == "conformer" and self.width % (2 * self.heads):
+            raise ValueError(f"with {self.heads} heads, width must be a multiple of {2 * self.heads}, not {self.width}")
+        if self.activation == "maxout" and (self.channels % 2 or self.width % 2):
+            raise ValueError("maxout takes the larger of each pair, so channels and width must be even")
+
+
+class TopologyConfig(Section, frozen=True):
+    kind: TopologyKind = "standard"
+    sub_units: Annotated[int, Meta(ge=2, le=16)] = 2
+    silence: bool | None = None
+    label_penalty: Annotated[float, Meta(ge=0, le=100)] | None = None
+
+
+class CriterionConfig(Section, frozen=True):
+    kind: Literal["ctc", "viterbi", "framewise"] = "ctc"
+    prior_scale: Annotated[float, Meta(ge=0, le=1)] | None = None
+    annealing: Share | None = None
+    alignment: str | None = None
+    realign: Literal["batch", "round"] = "round"
+    rounds: Size = 30
+
+    def __post_init__(self) -> None:
+        if self.kind == "ctc" and self.alignment:
+            raise ValueError(
+                "ctc sums over all alignments; to use a given one, set criterion.kind=viterbi or framewise"
+            )
+
+    @property
+    def start(self) -> str:
+        """`uniform`, `reference` or a CTM file."""
+        return self.alignment or ("reference" if self.kind == "framewise" else "uniform")
 
 
 class AugmentConfig(Section, frozen=True):
@@ -88,12 +139,19 @@ class AugmentConfig(Section, frozen=True):
 class TrainingConfig(Section, frozen=True):
     epochs: Size | None = None
     batch_seconds: Positive = 30.0
+    batch_utterances: Size | None = None
     learning_rate: Positive = 3e-3
     warmup: Share = 0.1
+    schedule: Literal["cosine", "constant"] = "cosine"
     weight_decay: Share = 0.1
+    weight_noise: Share = 0.0
+    sgd_share: Share = 0.0
+    sgd_learning_rate: Positive = 1e-5
+    sgd_weight_decay: Share = 1e-5
     clip_norm: Positive = 5.0
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     dev_share: Annotated[float, Meta(gt=0, lt=1)] = 0.08
+    snapshots: bool = True
     seed: Count = 1
 
 
@@ -101,6 +159,8 @@ class Config(Section, frozen=True):
     features: FeatureConfig = FeatureConfig()
     units: UnitConfig = UnitConfig()
     model: ModelConfig = ModelConfig()
+    topology: TopologyConfig = TopologyConfig()
+    criterion: CriterionConfig = CriterionConfig()
     augment: AugmentConfig = AugmentConfig()
     training: TrainingConfig = TrainingConfig()
 
@@ -180,9 +240,21 @@ def load_config(source: str | None = None, overrides: Sequence[str] = ()) -> Con
 
 def _choices(key: str) -> str:
     kind: Any = msgspec.inspect.type_info(Config)
-    for name in key.split("."):
+    for name in key.partition("[")[0].split("."):
         kind = next(field.type for field in kind.fields if field.name == name)
     return f"; choose from {', '.join(map(str, kind.values))}" if hasattr(kind, "values") else ""
+
+
+def config_of(settings: dict[str, Any]) -> Config:
+    """From a stage's record. A setting that did not exist when it was written has its default."""
+    try:
+        return msgspec.convert(settings, Config)
+    except msgspec.ValidationError as error:
+        raise AsrkitError(f"a model's settings are not this asrkit's ({error}); upgrade asrkit") from error
+
+
+def flat_settings(config: Config) -> dict[str, Any]:
+    return dict(dotted(msgspec.to_builtins(config)))
 
 
 def config_as_yaml(config: Config) -> str:

@@ -11,7 +11,11 @@ from asrkit.stage_record import RECORD_NAME, read_record
 
 STANDARD_SETS = ("train", "dev", "test")
 # Where stage records can be, in the order that the stages run.
-STAGE_PATTERNS = ("data/*", "lang", "features/*/*", "models/*", "decode/*/*/*", "decode/*/*/*/*", "align/*/*")
+STAGE_PATTERNS = ("data/*", "lang", "features/*/*", "models/*", "decode/*/*/*", "decode/*/*/*/*", "align/*/*", "report")
+
+SYMBOLS_TABLE = "symbols"  # the toy task's input, where other sets have wav.scp
+
+METRICS_FILE, SNAPSHOTS = "metrics.jsonl", "snapshots"  # in a model's directory
 
 _SAFE_NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 
@@ -34,7 +38,8 @@ def latest(directories: list[Path]) -> Path | None:
 
 def feature_kind(config: FeatureConfig) -> str:
     """A name for each choice of the settings that change the stored values."""
-    parts = [f"mfcc{config.cepstra}of{config.mel_bins}" if config.kind == "mfcc" else f"fbank{config.mel_bins}"]
+    names = {"fbank": f"fbank{config.mel_bins}", "mfcc": f"mfcc{config.cepstra}of{config.mel_bins}"}
+    parts = [names.get(config.kind, config.kind)]
     parts += ["energy"] * config.has_energy + [f"deltas{config.deltas}"] * (config.deltas > 0)
     return "-".join(parts + [f"{config.sample_rate}hz"] * (config.sample_rate != 16000))
 
@@ -49,6 +54,7 @@ class Experiment:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.lang = self.root / "lang"
+        self.report_page, self.report_plots = self.root / "report.html", self.root / "report"
         self.corpus = self.root / "corpus"  # where the demo's audio is unpacked
 
     def data(self, set_name: str) -> Path:
@@ -70,10 +76,21 @@ class Experiment:
         names = [directory.name for directory in finished(self.root / "data")]
         return [name for name in STANDARD_SETS if name in names] + [n for n in names if n not in STANDARD_SETS]
 
+    def holds_symbols(self, set_name: str) -> bool:
+        return (self.data(set_name) / SYMBOLS_TABLE).exists()
+
+    def default_preset(self) -> str | None:
+        return "toy" if self.holds_symbols("train") else None
+
     def require_sets(self) -> list[str]:
         if not (names := self.sets()):
             raise AsrkitError(f"{self.root} holds no prepared data; run `asrkit prep` first")
         return names
+
+    def held_out_set(self) -> str:
+        """test, or else dev, or else whichever set comes last."""
+        names = self.require_sets()
+        return next((name for name in ("test", "dev") if name in names), names[-1])
 
     def models(self) -> list[Path]:
         return finished(self.root / "models")

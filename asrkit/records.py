@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Lexicon = dict[str, list[list[str]]]  # word -> pronunciations, in the file's order
 PhoneMap = dict[str, str]  # phone -> the phone that it is scored as; "" deletes it
 Transcripts = dict[str, list[str]]  # utterance id -> words or phones
 Metric = Literal["wer", "cer", "per"]
+TopologyKind = Literal["standard", "no_blank", "sub_units", "blank_per_symbol"]
+Summary = dict[str, Any]  # what a stage or a score found, as it is written to JSON
 
 SPACE = "<space>"  # stands for the space between words, where characters are tokens
+TOY_SYMBOLS = 5  # the kinds of input symbol in the toy task
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
 
 

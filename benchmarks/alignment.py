@@ -5,18 +5,16 @@ usage: python benchmarks/alignment.py EXP [SET]
 EXP is a TIMIT experiment with a phone model, whose reference times the alignment is compared with.
 """
 
-import json
 import sys
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 import torchaudio
-from timing import ASRKIT, median_seconds, print_table, run
+from boundaries import boundary_errors
+from timing import asrkit_json, median_seconds, print_table
 
 import asrkit
-from asrkit.formats.ctm import read_ctm
 
 
 def speed_row(frames: int, labels: int) -> list[str]:
@@ -30,9 +28,7 @@ def speed_row(frames: int, labels: int) -> list[str]:
 
 
 def boundary_row(name: str, found: Path, reference: Path) -> list[str]:
-    aligned, expected = read_ctm(found / name), read_ctm(reference / name)
-    pairs = [pair for key in aligned for pair in zip(aligned[key], expected[key], strict=True)]
-    errors = 1e3 * np.abs([[ours.start - theirs.start, ours.end - theirs.end] for ours, theirs in pairs])
+    errors = boundary_errors(found / name, reference / name)
     return [name, f"{errors.mean():.1f} ms", f"{(errors <= 20).mean():.0%}", f"{(errors <= 50).mean():.0%}"]
 
 
@@ -40,7 +36,7 @@ def main() -> None:
     exp, set_name = Path(sys.argv[1]), (sys.argv[2:] or ["test"])[0]
     torch.manual_seed(0)
     print_table(["Trellis", "torchaudio", "asrkit"], [speed_row(150, 45), speed_row(18_000, 5_000)])
-    found = Path(json.loads(run(*ASRKIT, "align", exp, "--set", set_name, "--json"))["output"])
+    found = Path(asrkit_json("align", exp, "--set", set_name)["output"])
     rows = [boundary_row(name, found, exp / "data" / set_name) for name in ("words.ctm", "phones.ctm")]
     print_table(["Starts and ends in", "Mean error", "Within 20 ms", "Within 50 ms"], rows)
 

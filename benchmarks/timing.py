@@ -1,5 +1,6 @@
 """What the benchmarks share: interleaved timing, whole commands, and Markdown tables."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 DATA = Path(os.environ.get("ASRKIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 ASRKIT = [sys.executable, "-m", "asrkit"]
@@ -28,6 +30,15 @@ def median_seconds(candidates: Mapping[str, Callable[[], object]], rounds: int, 
 
 def run(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+
+
+def asrkit_json(*arguments: object) -> dict[str, Any]:
+    return json.loads(run(*ASRKIT, *arguments, "--json"))
+
+
+def training_seconds(model: str) -> float:
+    """The sum over its epochs, each with its pass over dev."""
+    return sum(json.loads(line)["seconds"] for line in Path(model, "metrics.jsonl").read_text().splitlines())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -1,11 +1,11 @@
 # Sourced by each recipe, once it has set the defaults of corpus, exp and config.
 
 stage=1
-stop_stage=6
+stop_stage=7
 
 usage() {
   echo "usage: $0 [--corpus DIR] [--exp DIR] [--config CONFIG] [--stage N] [--stop-stage N]"
-  echo "stages: 1 prep, 2 features, 3 train, 4 decode, 5 align, 6 score"
+  echo "stages: 1 prep, 2 features, 3 train, 4 decode, 5 align, 6 score, 7 report"
 }
 
 bad_usage() {
@@ -30,7 +30,7 @@ while (($#)); do
   esac
   shift 2
 done
-[[ $stage =~ ^[0-9]$ && $stop_stage =~ ^[0-9]$ ]] || bad_usage "a stage is a number from 1 to 6"
+[[ $stage =~ ^[0-9]$ && $stop_stage =~ ^[0-9]$ ]] || bad_usage "a stage is a number from 1 to 7"
 
 # An activated environment comes first; the one that `make` creates serves otherwise.
 PATH=$PATH:$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.venv/bin

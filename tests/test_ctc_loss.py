@@ -15,7 +15,7 @@ from asrkit.ctc.cuda import cuda_losses
 from asrkit.ctc.forward_backward import forward_backward
 from asrkit.ctc.loss import utterance_losses
 from asrkit.ctc.targets import checked_targets
-from asrkit.ctc.topology import standard_graph
+from asrkit.ctc.topology import Topology
 
 ROUTES = {
     "cpu": cpu_losses,
@@ -161,7 +161,7 @@ def test_the_chain_kernel_equals_the_general_one():
     scores = torch.randn(80, 1, 6, dtype=torch.float64) * 3
     labels = [1, 1, 4, 2, 2, 2, 5, 3, 1]
     posteriors = batch_posteriors(as_batch(scores, targets_for(scores, [labels]), from_logits=False))
-    total, occupancy = forward_backward(scores[:, 0].numpy(), standard_graph(labels, 0))
+    total, occupancy = forward_backward(scores[:, 0].numpy(), Topology(scores.shape[2]).graph(np.array(labels)))
     assert posteriors.accurate[0]
     assert posteriors.log_likelihoods[0] == pytest.approx(total, rel=1e-13)
     np.testing.assert_allclose(posteriors.occupancies[0, :, :9], occupancy[:, 1::2], atol=1e-12)

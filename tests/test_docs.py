@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-import msgspec
 import yaml
 
-from asrkit.config import Config, dotted
+from asrkit.config import PRESETS, Config, config_as_yaml, dotted
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -18,4 +17,9 @@ def test_the_api_example_runs(capsys):
 
 def test_every_setting_is_listed_with_its_default():
     rows = re.findall(r"^\| `(\w+\.\w+)` \| `(.+?)` \|", (DOCS / "training.md").read_text(), re.MULTILINE)
-    assert {key: yaml.safe_load(value) for key, value in rows} == dict(dotted(msgspec.to_builtins(Config())))
+    assert {key: yaml.safe_load(value) for key, value in rows} == dict(dotted(yaml.safe_load(config_as_yaml(Config()))))
+
+
+def test_every_preset_is_listed():
+    listed = re.findall(r"`([\w-]+)`", (DOCS / "training.md").read_text().split("## Settings")[0].split("| Presets")[1])
+    assert sorted(listed) == sorted(path.stem for path in PRESETS.glob("*.yaml"))

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asrkit.corpora.timit_protocol import SCORING_MAP
-from asrkit.scoring.error_rate import Counts, bootstrap_interval, score_transcripts
+from asrkit.scoring.bootstrap import interval, resampled_error_rates
+from asrkit.scoring.error_rate import Counts, score_transcripts
 
 words = st.sampled_from(["a", "b", "cd", "A", "é"])
 
@@ -43,7 +44,7 @@ def test_timit_scoring_counts_silence_and_does_not_merge_it():
 
 
 def test_the_interval_matches_the_binomial_one():
-    low, high = bootstrap_interval([Counts(1, 0, 0, int(index < 200)) for index in range(1000)])
+    low, high = interval(resampled_error_rates([[Counts(1, 0, 0, int(index < 200)) for index in range(1000)]]))
     half_width = 196 * np.sqrt(0.2 * 0.8 / 1000)
     assert (low, high) == pytest.approx((20 - half_width, 20 + half_width), abs=0.25)
 

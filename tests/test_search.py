@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import asrkit
 from asrkit.ctc.forward_backward import forward_backward
-from asrkit.ctc.topology import Graph
+from asrkit.ctc.graph import Graph
+from asrkit.ctc.topology import Topology
 from asrkit.ctc.viterbi import viterbi
 from asrkit.search.best_path import best_path
 from asrkit.search.prefix_beam import prefix_beam_search
@@ -80,7 +81,7 @@ def test_unpruned_prefix_search_is_exact(seed, frames, blank):
     for path in itertools.product(range(3), repeat=frames):
         labels = tuple(collapse(path, blank))
         expected[labels] = np.logaddexp(expected.get(labels, -np.inf), path_score(log_probs, path))
-    hypotheses = prefix_beam_search(log_probs, blank, beam=1000, margin=np.inf)
+    hypotheses = prefix_beam_search(log_probs, Topology(3, blank), beam=1000, margin=np.inf)
     assert len(hypotheses) == len(expected)
     assert {tuple(labels): score for labels, score in hypotheses} == pytest.approx(expected, abs=1e-5)
     assert [score for _, score in hypotheses] == sorted((score for _, score in hypotheses), reverse=True)
@@ -89,7 +90,7 @@ def test_unpruned_prefix_search_is_exact(seed, frames, blank):
 @given(seeds, st.integers(1, 5))
 def test_a_narrow_beam_never_repeats_or_overrates_a_labelling(seed, beam):
     log_probs = random_log_probs(seed, 30, 3)
-    hypotheses = prefix_beam_search(log_probs, 0, beam)
+    hypotheses = prefix_beam_search(log_probs, Topology(3), beam)
     assert len({tuple(labels) for labels, _ in hypotheses}) == len(hypotheses) == beam
     for labels, score in hypotheses:
         exact = torch.nn.functional.ctc_loss(
@@ -100,11 +101,11 @@ def test_a_narrow_beam_never_repeats_or_overrates_a_labelling(seed, beam):
 
 def test_the_best_path_need_not_spell_the_best_labelling():
     log_probs = np.log([[0.6, 0.4], [0.6, 0.4]])
-    assert best_path(log_probs, 0)[0] == []
-    assert prefix_beam_search(log_probs, 0, beam=2)[0] == ([1], pytest.approx(np.log(0.64)))
+    assert best_path(log_probs, Topology(2))[0] == []
+    assert prefix_beam_search(log_probs, Topology(2), beam=2)[0] == ([1], pytest.approx(np.log(0.64)))
 
 
 @given(seeds, st.integers(0, 30), st.integers(0, 2))
 def test_best_path_merges_repeats_and_drops_blanks(seed, frames, blank):
     log_probs = random_log_probs(seed, frames, 3)
-    assert best_path(log_probs, blank)[0] == collapse(log_probs.argmax(1), blank)
+    assert best_path(log_probs, Topology(3, blank))[0] == collapse(log_probs.argmax(1), blank)

@@ -182,7 +182,7 @@ def test_a_later_format_is_refused(cli, trained):
     assert "upgrade asrkit" in cli("decode", trained, status=1).err
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["status", "."], ["score", "."]])
+@pytest.mark.parametrize("arguments", [["--help"], ["status", "."], ["score", "."], ["compare", "."]])
 def test_quick_commands_load_neither_torch_nor_numba(cli, trained, arguments):
     cli("decode", trained)
     command = [sys.executable, "-X", "importtime", "-m", "asrkit", *arguments]

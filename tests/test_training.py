@@ -60,6 +60,15 @@ def test_warping_scales_the_mel_axis_of_each_delta_order_and_spares_the_energy()
     assert (warped[:, 0] == -7).all()
 
 
+def test_stretching_a_waveform_lowers_its_pitch():
+    config = load_config("waveform", NO_AUGMENTATION)
+    tone = torch.sin(2 * torch.pi * 1100 * torch.arange(16000) / 16000).view(1, 100, 160)
+    slowed = augment(tone, PlannedBatch(examples_of([100]), [110]), config, np.random.default_rng(0))[0, :110].flatten()
+    torch.testing.assert_close(
+        slowed[2:-2], torch.sin(2 * torch.pi * 1000 * torch.arange(17600) / 16000)[2:-2], atol=0.04, rtol=0
+    )
+
+
 def test_masks_cover_whole_bands_and_frames_within_their_limits():
     config = load_config(
         None, ["augment.time_masks_per_second=1", "augment.time_mask_frames=10", "augment.frequency_mask_share=0.15"]
@@ -142,18 +151,28 @@ def test_without_dev_speakers_are_set_aside_and_short_utterances_are_named(cli, 
         ["units.kind=phones", "features.kind=mfcc", "features.deltas=2", "model.front_end=stack"],
         ["units.kind=bpe", "units.size=8", "features.normalise=speaker", "training.precision=auto"],
         ["model.encoder=bilstm", "training.precision=auto"],
+        ["model.encoder=lstm", "training.batch_utterances=4"],
+        ["model.encoder=conformer", "training.precision=auto"],
+        ["model.encoder=mlp", "model.front_end=stack", "model.context=3", "model.activation=prelu"],
+        *(
+            ["model.front_end=deep_conv", "model.conv_layers=2", "model.encoder=mlp", f"model.activation={kind}"]
+            for kind in ("maxout", "prelu", "relu")
+        ),
+        ["-c", "waveform", "model.waveform_blocks=[[12,100,160],[16,3,3]]", "training.precision=auto"],
     ],
 )
 def test_each_kind_of_model_learns_decodes_and_aligns(cli, tmp_path, device, settings):
     exp = tmp_path / "exp"
     (tmp_path / "lexicon").write_text(LEXICON, encoding="utf-8")
     cli("prep", "folder", write_tone_corpus(tmp_path / "tones"), exp, "--lexicon", tmp_path / "lexicon")
-    result = cli("train", exp, *TINY_MODEL, "training.epochs=20", *settings, "--device", device, "--json")
+    result = cli(
+        "train", exp, *TINY_MODEL, "training.epochs=20", *settings, "--name", "m", "--device", device, "--json"
+    )
     assert result["cudnn_share"] == (device == "cuda")
     cli("decode", exp, "--device", device)
     assert cli("score", exp, "--json")["error_rate"] < 15
     cli("align", exp, "--device", device)
-    aligned = [line.split()[4] for line in (exp / "align/default/test/words.ctm").read_text("utf-8").splitlines()]
+    aligned = [line.split()[4] for line in (exp / "align/m/test/words.ctm").read_text("utf-8").splitlines()]
     assert aligned == " ".join(read_table(exp / "data/test/text").values()).split()
 
 

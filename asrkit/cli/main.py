@@ -4,7 +4,7 @@ import gc
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -12,12 +12,23 @@ from typer.core import TyperGroup
 
 import asrkit
 from asrkit.cli import prep
-from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, ConfigSource, Device, Exp, Model, Overrides, SetName
+from asrkit.cli.options import (
+    DEFAULT_DEVICE,
+    DEFAULT_SET,
+    AsJson,
+    ConfigSource,
+    Device,
+    Exp,
+    HeldOutSet,
+    Model,
+    Overrides,
+    ScoredBy,
+    SetName,
+)
 from asrkit.cli.output import emit, emit_stage, status_lines
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
 from asrkit.formats.transcript_files import TranscriptFormat
-from asrkit.records import Metric
 
 SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
 
@@ -61,8 +72,10 @@ def features(
 ) -> None:
     """Compute filterbanks or MFCCs. Later stages do this themselves where it is missing."""
     from asrkit.config import load_config
+    from asrkit.experiment import Experiment
     from asrkit.stages.features import compute_features
 
+    config = config or Experiment(exp).default_preset()
     emit_stage(compute_features(exp, load_config(config, overrides or ()).features, set_name), as_json)
 
 
@@ -80,7 +93,9 @@ def train(
 ) -> None:
     """Train a model, keeping its best epoch on dev. The same command resumes a run that was stopped."""
     from asrkit.config import load_config
+    from asrkit.experiment import Experiment
 
+    config = config or Experiment(exp).default_preset()
     settings = load_config(config, overrides or ())  # before torch loads, so that a typo is reported at once
     from asrkit.stages.train import train
 
@@ -127,10 +142,7 @@ def score(
     run: Annotated[
         str | None, Option("--run", metavar="RUN", help="Such as best-path or beam16.", show_default="the last decode")
     ] = None,
-    metric: Annotated[
-        Metric | None,
-        Option(case_sensitive=False, help="What to count.", show_default="per for a phone model, else wer"),
-    ] = None,
+    metric: ScoredBy = None,
     examples: Annotated[int, Option(metavar="N", min=0, help="Show this many transcripts.")] = 0,
     ref: Annotated[Path | None, Option(metavar="FILE", help="References, in place of EXP.")] = None,
     hyp: Annotated[Path | None, Option(metavar="FILE", help="Hypotheses, with --ref.")] = None,
@@ -160,6 +172,46 @@ def score(
     else:
         raise typer.BadParameter("give either EXP, or --ref and --hyp, each with its own options")
     emit(summary, summary_lines(summary, SPEAKERS_SHOWN, CONFUSIONS_SHOWN), as_json)
+
+
+@app.command(epilog="Example: asrkit compare exp/timit --baseline bilstm --format latex")
+def compare(
+    exp: Exp,
+    set_name: HeldOutSet = None,
+    metric: ScoredBy = None,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="MODEL[/RUN]", help="The system that the others are tested against.", show_default="the best"),
+    ] = None,
+    table_format: Annotated[Literal["text", "csv", "latex"], Option("--format", case_sensitive=False)] = "text",
+    as_json: AsJson = False,
+) -> None:
+    """A table of every decode: its settings, its mean and spread over seeds, and a paired bootstrap test."""
+    from asrkit.scoring.comparison_tables import comparison_lines
+    from asrkit.stages.compare import compare
+
+    comparison = compare(exp, set_name, metric, baseline)
+    emit(comparison, comparison_lines(comparison, table_format), as_json)
+
+
+@app.command(epilog="Example: asrkit report exp/timit --utterance mcpm0_sx24 --audio")
+def report(
+    exp: Exp,
+    set_name: HeldOutSet = None,
+    model: Model = None,
+    utterances: Annotated[
+        list[str] | None,
+        Option("--utterance", metavar="ID", help="Draw this one; repeat for more.", show_default="good, middling, bad"),
+    ] = None,
+    audio: Annotated[bool, Option("--audio", help="Put their audio in the page, if you may share it.")] = False,
+    plots: Annotated[Literal["svg", "png", "pdf"], Option(help="The format of the plots' own files.")] = "svg",
+    device: Device = DEFAULT_DEVICE,
+    as_json: AsJson = False,
+) -> None:
+    """Write one HTML page that compares the models, and shows what one of them did."""
+    from asrkit.stages.report import ReportOptions, report
+
+    emit_stage(report(exp, ReportOptions(set_name, model, utterances or (), audio, plots, device)), as_json)
 
 
 @app.command(epilog="Example: asrkit status exp/timit")

@@ -5,12 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from asrkit.records import Metric
+
 DEFAULT_SET = "test"
 DEFAULT_DEVICE = "auto"
 
 Exp = Annotated[Path, Argument(metavar="EXP", help="The experiment directory.", show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 SetName = Annotated[str, Option("--set", metavar="NAME", help="The set to work on.")]
+HeldOutSet = Annotated[
+    str | None, Option("--set", metavar="NAME", help="The set to work on.", show_default="test, or else dev")
+]
+ScoredBy = Annotated[
+    Metric | None, Option(case_sensitive=False, help="What to count.", show_default="per for a phone model, else wer")
+]
 Device = Annotated[str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")]
 Model = Annotated[
     str | None,

@@ -37,6 +37,8 @@ def _stage_lines(result: "StageResult") -> Iterator[str]:
         yield description
     yield from result.summary.get("notes", ())
     yield f"{'Up to date:' if result.skipped else 'Wrote'} {result.output}"
+    if "page" in result.summary:
+        yield f"Open {result.summary['page']}"
 
 
 def emit_stage(result: "StageResult", as_json: bool) -> None:

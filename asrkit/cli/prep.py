@@ -81,3 +81,11 @@ def demo(exp: Exp, as_json: AsJson = False) -> None:
 
     source = unpack_demo(exp)
     _prepare(read_timit(source), source, exp, None, None, as_json)
+
+
+@app.command(epilog="Example: asrkit prep toy exp/toy")
+def toy(exp: Exp, as_json: AsJson = False) -> None:
+    """Mesnard and Auvolat's toy task: sequences of symbols, with no audio."""
+    from asrkit.stages.toy import prepare_toy
+
+    emit_stage(prepare_toy(exp), as_json)

@@ -20,7 +20,7 @@ from asrkit.ctc.chain import (
 )
 from asrkit.ctc.forward_backward import forward_backward
 from asrkit.ctc.targets import Targets
-from asrkit.ctc.topology import frames_needed, standard_graph
+from asrkit.ctc.topology import Topology, frames_needed
 from asrkit.ctc.torch_threads import run_all
 
 # Scores or trellis states in one task: enough that taking the GIL between tasks costs little.
@@ -42,7 +42,7 @@ def _redo_in_logarithms(batch: Batch, n: int, result: Posteriors) -> None:
     tokens, columns = np.unique(np.append(labels, batch.blank), return_inverse=True)
     rows = n * batch.utterance_step + np.arange(frames) * batch.frame_step
     scores = batch.rows[rows[:, None], tokens].astype(np.float64)
-    graph = standard_graph(columns[:-1], blank=columns[-1])
+    graph = Topology(len(tokens), blank=columns[-1]).graph(columns[:-1])
     result.log_likelihoods[n], occupancy = forward_backward(scores, graph)
     result.occupancies[n, :frames, : len(labels)] = occupancy[:, graph.positions >= 0]
 

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from asrkit.ctc.topology import Graph
+from asrkit.ctc.graph import Graph
 
 
 @numba.njit(cache=True, nogil=True)
@@ -56,3 +56,13 @@ def forward_backward(scores: NDArray[np.floating[Any]], graph: Graph) -> tuple[f
                 earlier[source] = _log_add(earlier[source], leaving + graph.weights[arc])
         backward, earlier = earlier, backward
     return total, occupancy
+
+
+@numba.njit(cache=True, nogil=True)
+def add_token_occupancy(scores: NDArray[np.floating[Any]], graph: Graph, out: NDArray[np.floating[Any]]) -> float:
+    """Add each state's occupancy to its token's column of `out`, and return the log of the sum over paths."""
+    total, occupancy = forward_backward(scores, graph)
+    for frame in range(len(scores)):
+        for state, token in enumerate(graph.tokens):
+            out[frame, token] += occupancy[frame, state]
+    return float(total)

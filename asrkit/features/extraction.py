@@ -1,6 +1,6 @@
 """From audio files to features, on all cores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numba
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from asrkit.config import FeatureConfig
 from asrkit.errors import AsrkitError, raise_problems
+from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.features.spectral import compute_features
 from asrkit.features.store import Extracted, Matrix
 from asrkit.formats.audio import read_audio
@@ -32,7 +33,23 @@ def _moments(features: Matrix) -> NDArray[np.float64]:
     return moments
 
 
-def _read(utterance: Utterance, sample_rate: int) -> tuple[NDArray[np.float32], float]:
+def _moments_of(features: Matrix, config: FeatureConfig) -> NDArray[np.float64]:
+    """A waveform's columns are all samples of one signal, so they share their statistics."""
+    moments: NDArray[np.float64] = _moments(features)
+    if config.kind == "waveform":
+        moments[:] = moments.mean(axis=1, keepdims=True)
+    return moments
+
+
+def one_hot_features(symbols: Mapping[str, Sequence[int]], config: FeatureConfig) -> Iterator[Extracted]:
+    """The toy task's input. Each symbol is a frame, and all share one speaker."""
+    rows = np.eye(config.dimension, dtype=np.float32)
+    for key, sequence in symbols.items():
+        features = rows[list(sequence)]
+        yield Extracted(key, "", len(sequence) / FRAMES_PER_SECOND, features, _moments(features))
+
+
+def read_utterance(utterance: Utterance, sample_rate: int) -> tuple[NDArray[np.float32], float]:
     """The samples at the given rate, and the seconds that they last."""
     samples, rate = read_audio(utterance.audio, *(utterance.segment or ())[1:])
     seconds = len(samples) / rate
@@ -48,13 +65,13 @@ def _extract(utterances: Sequence[Utterance], config: FeatureConfig, problems: l
     waiting: list[tuple[Utterance, NDArray[np.float32], float]] = []
     for utterance in utterances:
         try:
-            waiting.append((utterance, *_read(utterance, config.sample_rate)))
+            waiting.append((utterance, *read_utterance(utterance, config.sample_rate)))
         except AsrkitError as error:
             problems.append(str(error))
         waveforms = [samples for _, samples, _ in waiting]
         if waiting and (utterance is utterances[-1] or sum(map(len, waveforms)) >= _SAMPLES_AT_ONCE):
             for (item, _, seconds), features in zip(waiting, compute_features(waveforms, config), strict=True):
-                extracted.append(Extracted(item.id, item.speaker, seconds, features, _moments(features)))
+                extracted.append(Extracted(item.id, item.speaker, seconds, features, _moments_of(features, config)))
             waiting = []
     return extracted
 

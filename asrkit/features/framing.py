@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 FRAMES_PER_SECOND = 100
+PREEMPHASIS = 0.97
 
 
 class Framing(NamedTuple):

@@ -32,7 +32,7 @@ class NormalisedFeatures:
         lengths = [self.frames(utterance) for utterance in utterances]
         padded = np.zeros((len(lengths), padded_frames or max(lengths), self.store.dimension), dtype=np.float32)
         for row, utterance, length in zip(padded, utterances, lengths, strict=True):
-            speaker_moments = self.store.moments[self.store.index[utterance].speaker_row]
-            mean, scale = mean_and_scale(speaker_moments) if self.fixed is None else self.fixed
+            speaker = self.store.index[utterance].speaker_row
+            mean, scale = mean_and_scale(self.store.moments[speaker]) if self.fixed is None else self.fixed
             np.multiply(self.store[utterance] - mean, scale, out=row[:length])
         return torch.from_numpy(padded), torch.tensor(lengths)

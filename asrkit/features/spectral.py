@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.config import FeatureConfig
-from asrkit.features.framing import Framing
+from asrkit.features.framing import PREEMPHASIS, Framing
+from asrkit.features.mel import mel_edges, to_mel
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Floats = NDArray[np.float32]
 
-PREEMPHASIS = np.float32(0.97)
-LOWEST_HERTZ = 20.0
+_PREEMPHASIS = np.float32(PREEMPHASIS)
 CEPSTRAL_LIFTER = 22
 DELTA_WINDOW = np.arange(-2, 3) / 10
 INT16_SCALE = 32768.0  # Kaldi's samples are not scaled to [-1, 1]
@@ -42,13 +42,10 @@ class _MelFilters(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _window_and_filters(sample_rate: int, bins: int) -> tuple[Floats, _MelFilters]:
-    def mel(hertz: Any) -> Any:
-        return 1127 * np.log1p(hertz / 700)
-
     framing = Framing.at(sample_rate)
-    edges, spacing = np.linspace(mel(LOWEST_HERTZ), mel(sample_rate / 2), bins + 2, retstep=True)
-    spectrum = mel(np.arange(framing.fft_size // 2) * sample_rate / framing.fft_size)
-    triangles = 1 - np.abs(spectrum - edges[1:-1, None]) / spacing
+    edges = mel_edges(sample_rate, bins)
+    spectrum = to_mel(np.arange(framing.fft_size // 2) * sample_rate / framing.fft_size)
+    triangles = 1 - np.abs(spectrum - edges[1:-1, None]) / (edges[1] - edges[0])
     mel_bins, fft_bins = np.array(np.nonzero(triangles > 0), np.uintp)
     # NumPy's FFT stays in float32 only if it is asked to divide by its size, so the window undoes that.
     window = np.hanning(framing.length) ** 0.85 * INT16_SCALE * framing.fft_size
@@ -68,7 +65,7 @@ def _cut_frames(samples: Floats, starts: NDArray[np.intp], window: Floats, frame
         for i in range(length):
             energy += (raw[i] - mean) * (raw[i] - mean)
         for i in range(length - 1):
-            frame[i + 1] = (raw[i + 1] - mean - PREEMPHASIS * (raw[i] - mean)) * window[i + 1]
+            frame[i + 1] = (raw[i + 1] - mean - _PREEMPHASIS * (raw[i] - mean)) * window[i + 1]
         energies[index] = max(energy * INT16_SCALE**2, _LOG_FLOOR)
 
 
@@ -171,5 +168,10 @@ def _from_log_mel(features: Floats, energies: Floats, config: FeatureConfig) -> 
 
 def compute_features(waveforms: Sequence[Floats], config: FeatureConfig) -> list[Floats]:
     """(frames, config.dimension) for each waveform at config.sample_rate. Energy is first; in MFCCs it replaces C0."""
+    if config.kind == "waveform":
+        size = config.dimension
+        return [
+            samples[: len(samples) // size * size].reshape(-1, size) * np.float32(INT16_SCALE) for samples in waveforms
+        ]
     pairs = _log_mel_and_energy(waveforms, config.sample_rate, config.mel_bins)
     return [_from_log_mel(mel, energies, config) for mel, energies in pairs]

@@ -1,10 +1,12 @@
-"""Encoders are stacks of layers that keep the frame rate: each maps (hidden, lengths) to hidden."""
+"""Encoders are stacks of layers that keep the frame rate: each maps (hidden, lengths) to `width` values a frame."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from asrkit.config import ModelConfig
+from asrkit.models.conformer import ConformerBlock
+from asrkit.models.layers import DepthwiseConv, activation, keep_variance
 from asrkit.models.padding import frame_mask
 
 
@@ -16,11 +18,8 @@ class ConvBlock(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width = config.width
-        self.over_time = nn.Conv2d(width, width, (1, config.kernel), padding=(0, config.kernel // 2), groups=width)
-        # Each frame starts out seeing only itself. From random kernels CTC can settle on emitting tokens
-        # before or after their sounds, and on a small corpus it never recovers.
-        nn.init.dirac_(self.over_time.weight, groups=width).data.mul_(0.5)
+        self.width = width = config.width
+        self.over_time = DepthwiseConv(width, config.kernel)
         # On small corpora this learns much faster than LayerNorm. Outside training its statistics are fixed.
         self.norm = nn.BatchNorm2d(width)
         self.expand = nn.Linear(width, self.EXPANSION * width)
@@ -28,45 +27,69 @@ class ConvBlock(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, hidden: Tensor, lengths: Tensor) -> Tensor:
-        masked = hidden * frame_mask(lengths, hidden.shape[1])
-        # As a channels-last image one pixel high, (utterances, frames, width) needs no transposing.
-        mixed = self.norm(self.over_time(masked[:, None].permute(0, 3, 1, 2))).permute(0, 2, 3, 1)[:, 0]
+        mixed = self.over_time.normalised(hidden * frame_mask(lengths, hidden.shape[1]), self.norm)
         update: Tensor = self.dropout(self.contract(functional.silu(self.expand(mixed))))
         return hidden + update
 
 
-class BiLstmLayer(nn.Module):
-    """Two one-way LSTMs. Reversing each utterance within its length keeps padding out without packing,
+class LstmLayer(nn.Module):
+    """One LSTM, or one each way. Reversing each utterance within its length keeps padding out without packing,
     which would turn off the CPU's fused kernel."""
 
     def __init__(self, input_width: int, config: ModelConfig) -> None:
         super().__init__()
         self.forwards = nn.LSTM(input_width, config.width, batch_first=True)
-        self.backwards = nn.LSTM(input_width, config.width, batch_first=True)
-        self.norm = nn.LayerNorm(2 * config.width)
+        self.backwards = nn.LSTM(input_width, config.width, batch_first=True) if config.encoder == "bilstm" else None
+        self.width = config.width * (2 if self.backwards else 1)
+        self.norm = nn.LayerNorm(self.width)
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, hidden: Tensor, lengths: Tensor) -> Tensor:
-        frames = torch.arange(hidden.shape[1], device=hidden.device)
-        mirrored = torch.where(frames < lengths[:, None], lengths[:, None] - 1 - frames, frames)[..., None]
-        backwards = self.backwards(hidden.take_along_dim(mirrored, dim=1))[0].take_along_dim(mirrored, dim=1)
-        output: Tensor = self.dropout(self.norm(torch.cat([self.forwards(hidden)[0], backwards], dim=2)))
+        states = self.forwards(hidden)[0]
+        if self.backwards:
+            frames = torch.arange(hidden.shape[1], device=hidden.device)
+            mirrored = torch.where(frames < lengths[:, None], lengths[:, None] - 1 - frames, frames)[..., None]
+            backwards = self.backwards(hidden.take_along_dim(mirrored, dim=1))[0].take_along_dim(mirrored, dim=1)
+            states = torch.cat([states, backwards], dim=2)
+        output: Tensor = self.dropout(self.norm(states))
         return output + hidden if output.shape == hidden.shape else output
+
+
+class DenseLayer(nn.Module):
+    """It sees one frame, so all of its context comes from the front end."""
+
+    def __init__(self, input_width: int, config: ModelConfig) -> None:
+        super().__init__()
+        self.linear = nn.Linear(input_width, config.width)
+        keep_variance(self.linear, config.activation)
+        self.activation, self.width = activation(config.activation, config.width, dim=2)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, hidden: Tensor, lengths: Tensor) -> Tensor:
+        output: Tensor = self.dropout(self.activation(self.linear(hidden)))
+        return output
+
+
+Layer = ConvBlock | ConformerBlock | DenseLayer | LstmLayer
+
+
+def _new_layer(input_width: int, config: ModelConfig) -> Layer:
+    if config.encoder == "conv":
+        return ConvBlock(config)
+    if config.encoder == "conformer":
+        return ConformerBlock(config)
+    return DenseLayer(input_width, config) if config.encoder == "mlp" else LstmLayer(input_width, config)
 
 
 class Encoder(nn.Module):
     def __init__(self, input_width: int, config: ModelConfig) -> None:
         super().__init__()
-        self.entry: nn.Module = nn.Identity()
-        if config.encoder == "bilstm":
-            self.width = 2 * config.width
-            input_widths = [input_width] + [self.width] * (config.layers - 1)
-            self.layers = nn.ModuleList(BiLstmLayer(width, config) for width in input_widths)
-        else:
-            self.width = config.width
-            if input_width != self.width:
-                self.entry = nn.Linear(input_width, self.width)
-            self.layers = nn.ModuleList(ConvBlock(config) for _ in range(config.layers))
+        needs_entry = config.encoder in ("conv", "conformer") and input_width != config.width
+        self.entry = nn.Linear(input_width, config.width) if needs_entry else nn.Identity()
+        self.layers, self.width = nn.ModuleList(), input_width
+        for _ in range(config.layers):
+            self.layers.append(layer := _new_layer(self.width, config))
+            self.width = layer.width
 
     def forward(self, hidden: Tensor, lengths: Tensor) -> list[Tensor]:
         """Every layer's output, the last one last."""

@@ -1,5 +1,6 @@
 """Keeping padding out of a network, so that an utterance's output does not depend on its batch."""
 
+from fractions import Fraction
 from typing import TypeVar
 
 import torch
@@ -13,5 +14,5 @@ def frame_mask(lengths: Tensor, frames: int) -> Tensor:
     return (torch.arange(frames, device=lengths.device) < lengths[:, None])[..., None]
 
 
-def strided_length(frames: Length, stride: int) -> Length:
-    return (frames + stride - 1) // stride
+def strided_length(frames: Length, stride: int | Fraction) -> Length:
+    return (frames * stride.denominator + stride.numerator - 1) // stride.numerator

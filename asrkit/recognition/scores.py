@@ -31,7 +31,7 @@ def fill_batches(frames_shortest_first: Iterable[int], budget: int) -> list[rang
 def log_probabilities(
     model: AcousticModel, features: NormalisedFeatures, utterances: Iterable[str]
 ) -> Iterator[tuple[str, Matrix]]:
-    """Each utterance with its (frames, tokens) log-probabilities in float32, shortest first."""
+    """Each utterance with its (frames, outputs) log-probabilities in float32, shortest first."""
     model.eval()
     ordered = sorted(utterances, key=features.frames)
     for batch in fill_batches(map(features.frames, ordered), _BATCH_FRAMES[model.device.type]):
@@ -40,6 +40,6 @@ def log_probabilities(
         # TensorFloat-32 rounds differently for each shape, which would make outputs depend on the batch.
         with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             logits, lengths = model(inputs.to(model.device), lengths)
-            scores: np.ndarray = logits.log_softmax(dim=2).cpu().numpy()
+            scores: np.ndarray = model.log_probs(logits).cpu().numpy()
         for name, padded, length in zip(names, scores, lengths.tolist(), strict=True):
             yield name, padded[:length]

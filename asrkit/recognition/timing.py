@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from asrkit.ctc.viterbi import Span, forced_align
+from asrkit.ctc.viterbi import Span, align_labels
 from asrkit.features.store import Matrix
 from asrkit.models.acoustic import AcousticModel
 from asrkit.records import Interval
@@ -20,12 +20,13 @@ MOST_WIDENING = 0.08
 def token_times(spans: Sequence[Span], tokens: Sequence[str], model: AcousticModel, seconds: float) -> list[Interval]:
     starts = [model.frame_offset + span.start * model.frame_shift for span in spans]
     ends = [model.frame_offset + span.end * model.frame_shift for span in spans]
+    widening = MOST_WIDENING if model.has_spikes else 0.0
     middles = [0.0, *((end + start) / 2 for end, start in zip(ends, starts[1:], strict=False)), seconds]
     return [
         Interval(
             token,
-            max(starts[index] - MOST_WIDENING, middles[index]),
-            min(ends[index] + MOST_WIDENING, middles[index + 1]),
+            max(starts[index] - widening, middles[index]),
+            min(ends[index] + widening, middles[index + 1]),
             math.exp(spans[index].score),
         )
         for index, token in enumerate(tokens)
@@ -49,8 +50,8 @@ def align_tokens(log_probs: Matrix, tokens: Sequence[str], model: AcousticModel,
     """A token that the model lacks matches whichever of its own is likeliest, and has confidence 0."""
     units = model.units
     unknown = len(units.tokens)
-    labels = [units.ids.get(token, unknown) for token in tokens]
+    labels = np.array([units.ids.get(token, unknown) for token in tokens], dtype=np.int64)
     if unknown in labels:
-        log_probs = np.column_stack([log_probs, np.delete(log_probs, units.blank, axis=1).max(axis=1)])
-    times = token_times(forced_align(log_probs, labels, units.blank).spans, tokens, model, seconds)
+        log_probs = model.topology.with_wildcard(log_probs)
+    times = token_times(align_labels(log_probs, labels, model.topology).spans, tokens, model, seconds)
     return [time if time.label in units.ids else time._replace(confidence=0.0) for time in times]

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
-import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from asrkit.errors import AsrkitError
 from asrkit.formats.lines import split_characters, straight_apostrophes
 from asrkit.records import Metric, PhoneMap, Transcripts
-
-BOOTSTRAP_SAMPLES = 2000
 
 
 class Counts(NamedTuple):
@@ -81,12 +79,12 @@ def score_transcripts(
     return score
 
 
-def bootstrap_interval(utterances: Iterable[Counts]) -> tuple[float, float]:
-    """The 95% interval of the error rate in percent, resampling utterances (Bisani and Ney, 2004)."""
-    # Drawing how many of each distinct (errors, tokens) pair is the same resampling, at any corpus size.
-    kinds = Counter((counts.errors, counts.reference_tokens) for counts in utterances)
-    size = kinds.total()
-    draws = np.random.default_rng(0).multinomial(size, np.array(list(kinds.values())) / size, BOOTSTRAP_SAMPLES)
-    errors, tokens = (draws @ np.array(list(kinds))).T
-    low, high = np.percentile(100 * errors / tokens.clip(min=1), [2.5, 97.5])
-    return float(low), float(high)
+def marked_errors(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str, str]]:
+    """(reference, hypothesis) pairs by the same alignment as the counts; "" is a deletion's or an insertion's gap."""
+    return [
+        pair
+        for span in Levenshtein.opcodes(reference, hypothesis)
+        for pair in zip_longest(
+            reference[span.src_start : span.src_end], hypothesis[span.dest_start : span.dest_end], fillvalue=""
+        )
+    ]

@@ -1,12 +1,11 @@
 """A score as data and as text."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Iterator, Mapping, Sequence
+from statistics import fmean
 
-from asrkit.records import Metric, PhoneMap
-from asrkit.scoring.error_rate import Counts, Score, bootstrap_interval, total
-
-Summary = dict[str, Any]
+from asrkit.records import Metric, PhoneMap, Summary
+from asrkit.scoring.bootstrap import interval, resampled_error_rates
+from asrkit.scoring.error_rate import Counts, Score, total
 
 
 def _rule(metric: Metric, phone_map: PhoneMap) -> str:
@@ -35,6 +34,15 @@ def _row(utterances: Sequence[Counts]) -> Summary:
     return {**rates, **counts._asdict(), "utterances": len(utterances), "utterances_with_errors": wrong}
 
 
+def per_sequence_metrics(utterances: Sequence[Counts]) -> Summary:
+    """The toy task's metrics. They average over sequences, where an error rate pools their tokens."""
+    return {
+        "sequence_error_rate": fmean(counts.errors > 0 for counts in utterances),
+        "mean_edit_distance": fmean(counts.errors for counts in utterances),
+        "errors_per_character": fmean(counts.errors / max(1, counts.reference_tokens) for counts in utterances),
+    }
+
+
 def summarise(
     score: Score, metric: Metric, phone_map: PhoneMap, speakers: Mapping[str, str], notes: Sequence[str]
 ) -> Summary:
@@ -45,7 +53,7 @@ def summarise(
     return {
         "metric": metric,
         **_row(list(score.utterances.values())),
-        "interval": bootstrap_interval(score.utterances.values()),
+        "interval": interval(resampled_error_rates([score.utterances.values()])),
         "missing": score.missing,
         "rule": _rule(metric, phone_map),
         "notes": list(notes),
@@ -57,12 +65,12 @@ def summarise(
     }
 
 
-def _columns(rows: Sequence[Sequence[object]], text_columns: int) -> Iterator[str]:
+def aligned_columns(rows: Sequence[Sequence[object]], text_columns: Container[int]) -> Iterator[str]:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(
-            f"{cell!s:{'<' if index < text_columns else '>'}{widths[index]}}" for index, cell in enumerate(row)
-        )
+            f"{cell!s:{'<' if index in text_columns else '>'}{widths[index]}}" for index, cell in enumerate(row)
+        ).rstrip()
 
 
 def _speaker_table(speakers: Mapping[str, Summary], metric: str) -> Iterator[str]:
@@ -71,7 +79,7 @@ def _speaker_table(speakers: Mapping[str, Summary], metric: str) -> Iterator[str
         [name, *(row[key] for key in counted), "-" if row["error_rate"] is None else f"{row['error_rate']:.2f}"]
         for name, row in speakers.items()
     ]
-    return _columns([["speaker", "utts", "tokens", "ins", "del", "sub", f"%{metric}"], *rows], text_columns=1)
+    return aligned_columns([["speaker", "utts", "tokens", "ins", "del", "sub", f"%{metric}"], *rows], text_columns={0})
 
 
 def summary_lines(
@@ -88,7 +96,7 @@ def summary_lines(
         rows = [
             [row["reference"] or "(inserted)", row["hypothesis"] or "(deleted)", row["count"]] for row in confusions
         ]
-        yield from _columns([["reference", "hypothesis", "count"], *rows], text_columns=2)
+        yield from aligned_columns([["reference", "hypothesis", "count"], *rows], text_columns={0, 1})
         yield ""
     for example in summary.get("examples", ()):
         yield from (example["id"], f"  REF {example['reference']}", f"  HYP {example['hypothesis']}", "")
@@ -99,4 +107,9 @@ def summary_lines(
     yield f"%SER {100 * wrong / utterances:.2f} [ {wrong} / {utterances} ]"
     yield f"Scored {utterances} sentences, {len(summary['missing'])} not present in hyp."
     yield "95% interval: {:.2f} to {:.2f}, by bootstrap over utterances.".format(*summary["interval"])
+    if "mean_edit_distance" in summary:
+        yield (
+            "Sequence error rate {sequence_error_rate:.3f}, mean edit distance {mean_edit_distance:.3f}, "
+            "errors per character {errors_per_character:.4f}."
+        ).format(**summary)
     yield from summary["notes"]

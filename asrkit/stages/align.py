@@ -15,11 +15,11 @@ from asrkit.formats.tables import write_table
 from asrkit.formats.textgrid import write_textgrid
 from asrkit.models.acoustic import load_model
 from asrkit.recognition.timing import align_tokens, word_times
-from asrkit.records import SPACE, Interval, Utterance
+from asrkit.records import Interval, Summary, Utterance
 from asrkit.stages.inference import ScoredSet
-from asrkit.stages.workspace import StageResult, Summary, Workspace, produce, warn_left_out
+from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
 from asrkit.text.lexicon import pronounce
-from asrkit.text.units import WORD_START, SpeltWord, Units
+from asrkit.text.units import SILENT_TOKENS, SpeltWord, Units
 
 
 class _Transcript(NamedTuple):
@@ -58,7 +58,7 @@ def _transcripts(
     transcripts = {}
     for key, symbols in spoken.items():
         tokens, words = units.spell(symbols), utterances[key].words
-        if units.kind != "phones":
+        if units.kind != "phones" or words == tokens:
             spelt = [spelling._replace(text=word) for word, spelling in zip(words, units.group(tokens), strict=True)]
         elif not workspace.has_phones(set_name):
             ends = list(accumulate((len(pronounce(word, workspace.lexicon)) for word in words), initial=0))
@@ -78,7 +78,7 @@ def _transcripts(
 
 
 def _reference_files(workspace: Workspace, set_name: str) -> list[Path]:
-    return [workspace.data(set_name) / name for name in ("words.ctm", "phones.ctm")]
+    return [workspace.reference_times(set_name, of_phones) for of_phones in (False, True)]
 
 
 def _textgrid_name(utterance: str) -> str:
@@ -112,7 +112,7 @@ def align(root: Path, set_name: str, wanted_model: str | None = None, device_nam
                 left_out[key] = str(times or "the audio is empty")
                 continue
             words[key] = word_times(transcripts[key].words, times)
-            phones[key] = [time for time in times if time.label not in (SPACE, WORD_START)]
+            phones[key] = [time for time in times if time.label not in SILENT_TOKENS]
             segment, path = utterances[key].segment, directory / "textgrids" / _textgrid_name(key)
             write_textgrid(
                 path,

@@ -11,11 +11,11 @@ from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table, write_transcripts
 from asrkit.models.acoustic import AcousticModel, load_model
 from asrkit.recognition.timing import align_tokens, token_times, word_times
-from asrkit.records import Interval
+from asrkit.records import Interval, Summary
 from asrkit.search.best_path import best_path
 from asrkit.search.prefix_beam import Hypothesis, prefix_beam_search
 from asrkit.stages.inference import ScoredSet
-from asrkit.stages.workspace import StageResult, Summary, Workspace, produce
+from asrkit.stages.workspace import StageResult, Workspace, produce
 
 N_BEST = 10
 
@@ -27,15 +27,14 @@ class _Decoded(NamedTuple):
 
 def _decode_utterance(log_probs: Matrix, model: AcousticModel, seconds: float, beam: int | None) -> _Decoded:
     units = model.units
-    if beam is None:
-        labels, spans = best_path(log_probs, units.blank)
-        hypotheses = [Hypothesis(labels, float(log_probs.max(axis=1).sum(dtype=float)))]
+    hypotheses = prefix_beam_search(log_probs, model.topology, beam)[:N_BEST] if beam else []
+    if hypotheses:
+        tokens = [units.tokens[label] for label in hypotheses[0].labels]
+        times = align_tokens(log_probs, tokens, model, seconds)
     else:
-        hypotheses = prefix_beam_search(log_probs, units.blank, beam)[:N_BEST]
-    tokens = [units.tokens[label] for label in hypotheses[0].labels]
-    times = (
-        token_times(spans, tokens, model, seconds) if beam is None else align_tokens(log_probs, tokens, model, seconds)
-    )
+        labels, spans, score = best_path(log_probs, model.topology)
+        hypotheses, tokens = [Hypothesis(labels, score)], [units.tokens[label] for label in labels]
+        times = token_times(spans, tokens, model, seconds)
     return _Decoded(word_times(units.group(tokens), times), hypotheses)
 
 

@@ -18,7 +18,7 @@ from asrkit.formats.atomic import write_atomically
 from asrkit.formats.audio import audio_length
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import table_lines, write_table
-from asrkit.records import UNSPLIT, Corpus, Lexicon, Utterance
+from asrkit.records import UNSPLIT, Corpus, Lexicon, Summary, Utterance
 from asrkit.stage_record import RECORD_NAME, discard, locked, new_record, read_record, require_ours
 from asrkit.stages.fingerprints import (
     AUDIO_CHECKSUMS,
@@ -28,7 +28,7 @@ from asrkit.stages.fingerprints import (
     known_checksums,
     text_digest,
 )
-from asrkit.stages.workspace import StageResult, Summary, Workspace, produce
+from asrkit.stages.workspace import StageResult, Workspace, produce
 from asrkit.text.lexicon import read_lexicon, write_lexicon
 
 HELD_OUT_SHARES = {"test": 0.1, "dev": 0.1}
@@ -148,7 +148,7 @@ def _arrange_sets(corpus: Corpus, set_name: str | None) -> dict[str, list[Uttera
     }
 
 
-def _discard_leftovers(directories: Sequence[Path]) -> None:
+def discard_leftovers(directories: Sequence[Path]) -> None:
     """An earlier corpus's dev set or phone map must not pass for this one's. What --set put there stays."""
     for directory in directories:
         if (directory / RECORD_NAME).exists() and read_record(directory).settings["whole_corpus"]:
@@ -188,7 +188,7 @@ def prepare(
         _write_lang(workspace, corpus, lexicon, settings)
     if set_name is None:
         unfilled = [workspace.data(name) for name in STANDARD_SETS if name not in sets]
-        _discard_leftovers(unfilled + [workspace.lang] * (not has_lang))
+        discard_leftovers(unfilled + [workspace.lang] * (not has_lang))
     summary = {"sets": {name: result.summary for name, result in results.items()}, "notes": corpus.notes}
     output = workspace.data(set_name) if set_name else workspace.data("train").parent
     return StageResult(output, summary, all(result.skipped for result in results.values()))

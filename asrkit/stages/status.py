@@ -3,20 +3,19 @@
 from pathlib import Path
 
 from asrkit.errors import name_some
-from asrkit.experiment import STAGE_PATTERNS, finished
-from asrkit.stage_record import RECORD_NAME, read_record
-from asrkit.stages.workspace import UNFINISHED_RECORD, Summary, Workspace
+from asrkit.experiment import METRICS_FILE, STAGE_PATTERNS, finished
+from asrkit.records import Summary
+from asrkit.stage_record import read_record
+from asrkit.stages.workspace import Workspace
 
 
 def _unfinished_models(workspace: Workspace) -> list[Summary]:
     rows = []
-    for started in sorted(workspace.root.glob(f"models/[!.]*/{UNFINISHED_RECORD}")):
-        directory = started.parent
-        if not (directory / RECORD_NAME).exists():
-            epochs = sum(len(path.read_bytes().splitlines()) for path in directory.glob("metrics.jsonl"))
-            reason = f"{epochs} epochs so far; if it has stopped, the same command resumes it"
-            path = workspace.digests.key(directory)
-            rows.append({"stage": "train", "path": path, "state": "unfinished", "reason": reason, "summary": {}})
+    for directory in workspace.unfinished_models():
+        epochs = sum(len(path.read_bytes().splitlines()) for path in directory.glob(METRICS_FILE))
+        reason = f"{epochs} epochs so far; if it has stopped, the same command resumes it"
+        path = workspace.digests.key(directory)
+        rows.append({"stage": "train", "path": path, "state": "unfinished", "reason": reason, "summary": {}})
     return rows
 
 

@@ -6,24 +6,46 @@ from pathlib import Path
 import msgspec
 import torch
 
-from asrkit.config import Config, UnitKind, dotted
+from asrkit.config import Config, config_of, flat_settings
 from asrkit.console import inform
 from asrkit.corpora.splits import split
 from asrkit.devices import choose_device, describe
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
+from asrkit.experiment import METRICS_FILE, SNAPSHOTS
+from asrkit.formats.ctm import read_ctm
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
 from asrkit.models.acoustic import AcousticModel, save_model
-from asrkit.records import Transcripts
+from asrkit.records import Summary, Transcripts
 from asrkit.stage_record import RECORD_NAME, StageRecord, discard, locked, read_record, write_record
 from asrkit.stages.features import open_features
-from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Summary, Workspace, up_to_date, warn_left_out
+from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace, up_to_date, warn_left_out
 from asrkit.text.units import learn_units
 from asrkit.training.checks import dev_metric
+from asrkit.training.defaults import with_defaults
 from asrkit.training.examples import DevSet, TrainingSet, make_examples
+from asrkit.training.given_times import with_given_times
 from asrkit.training.loop import Trainer
 
 _CHECKPOINT = "checkpoints/last.safetensors"
+
+
+def _given_alignment(workspace: Workspace, config: Config) -> Path | None:
+    start = config.criterion.start
+    if start == "uniform":
+        return None
+    if start == "reference":
+        path = workspace.reference_times("train", of_phones=config.units.kind == "phones")
+        missing = "this corpus has no reference times"
+    else:
+        path = (workspace.root / start if (workspace.root / start).exists() else Path(start).expanduser()).resolve()
+        missing = f"there is no file {start}"
+    if not path.is_file():
+        raise AsrkitError(
+            f"{missing}; set criterion.alignment to a CTM file, such as the align/MODEL/train/phones.ctm "
+            "that `asrkit align --set train` writes"
+        )
+    return path
 
 
 def _wanted_record(workspace: Workspace, config: Config) -> StageRecord:
@@ -31,14 +53,25 @@ def _wanted_record(workspace: Workspace, config: Config) -> StageRecord:
     inputs = [workspace.phones_file, workspace.phone_map_file] if as_phones else []
     for name in ("train", "dev") if "dev" in workspace.sets() else ("train",):
         inputs += workspace.audio_files(name) + workspace.transcript_files(name, as_phones)
-    return workspace.record("train", msgspec.to_builtins(config), [*inputs, workspace.data("dev") / "utt2spk"])
+    inputs += filter(None, [_given_alignment(workspace, config), workspace.data("dev") / "utt2spk"])
+    return workspace.record("train", msgspec.to_builtins(config), inputs)
+
+
+def _adopt_equal_fingerprint(directory: Path, wanted: StageRecord) -> None:
+    """A record from before some setting existed has another fingerprint, though it describes the same model."""
+    for name in RECORD_NAME, UNFINISHED_RECORD:
+        if (directory / name).exists():
+            earlier = read_record(directory, name)
+            if (config_of(earlier.settings), earlier.inputs) == (config_of(wanted.settings), wanted.inputs):
+                wanted.fingerprint = earlier.fingerprint
+            return
 
 
 def _refusal(directory: Path, earlier: StageRecord | None, wanted: StageRecord) -> AsrkitError:
     cause = "holds other files"
     if earlier:
-        before = dict(dotted(earlier.settings))
-        changes = [f"{key} was {before.get(key)}" for key, value in dotted(wanted.settings) if before.get(key) != value]
+        before, now = (flat_settings(config_of(record.settings)) for record in (earlier, wanted))
+        changes = [f"{key} was {before[key]}" for key in now if before[key] != now[key]]
         changes = changes or [
             f"{key} has changed" for key in wanted.inputs if earlier.inputs.get(key) != wanted.inputs[key]
         ]
@@ -59,10 +92,10 @@ def _require_some(usable: Sized, left_out: dict[str, str]) -> None:
         raise AsrkitError(f"no training utterance can be used: {name_with_reasons(left_out)}")
 
 
-def _set_up(
-    workspace: Workspace, config: Config, kind: UnitKind, device: torch.device
-) -> tuple[Trainer, dict[str, str]]:
+def _set_up(workspace: Workspace, config: Config, device: torch.device) -> tuple[Trainer, dict[str, str]]:
     """A trainer with a new model, and why any training utterance is left out."""
+    kind = config.units.kind
+    assert kind != "auto"
     as_phones, has_dev = kind == "phones", "dev" in workspace.sets()
     transcripts, left_out = workspace.transcripts("train", as_phones)
     _require_some(transcripts, left_out)
@@ -84,6 +117,9 @@ def _set_up(
     features, dev_features = model.inputs_from(store), model.inputs_from(dev_store)
     examples, unfit = make_examples(model, features, transcripts)
     left_out |= unfit
+    if alignment := _given_alignment(workspace, config):
+        examples, untimed = with_given_times(examples, transcripts, read_ctm(alignment), units)
+        left_out |= untimed
     _require_some(examples, left_out)
     warn_left_out(left_out, "training")
     if sum(reason.startswith("too short") for reason in unfit.values()) > len(examples) / 10:
@@ -100,7 +136,7 @@ def _run(trainer: Trainer, directory: Path) -> Summary:
         f"Training {directory.name} on {describe(model.device)} in {precision}: {parameters:,} parameters, "
         f"{len(model.units.ids)} units ({model.units.kind}), {len(trainer.training.examples)} utterances."
     )
-    history = trainer.run(directory / _CHECKPOINT, directory / "metrics.jsonl")
+    history = trainer.run(directory / _CHECKPOINT, directory / METRICS_FILE, directory / SNAPSHOTS)
     save_model(model, directory)
     return {
         "model": directory.name,
@@ -129,17 +165,17 @@ def _refuse_other_model(directory: Path, wanted: StageRecord) -> None:
 def train(root: Path, config: Config, name: str, device_name: str = "auto", overwrite: bool = False) -> StageResult:
     """An unfinished model of this name resumes. One with other settings or data is replaced only on request."""
     workspace, device = Workspace(root), choose_device(device_name)
-    kind = config.units.kind
-    if kind == "auto":
-        kind = "phones" if workspace.has_phones("train") else "characters"
-    config = msgspec.structs.replace(config, units=msgspec.structs.replace(config.units, kind=kind))
+    if (config.features.kind == "waveform") != (config.model.front_end == "waveform"):
+        raise AsrkitError("features.kind=waveform and model.front_end=waveform go together; -c waveform sets both")
+    config = with_defaults(config, workspace.has_phones("train"))
     directory, record = workspace.model(name), _wanted_record(workspace, config)
     with locked(directory):
         if not overwrite:
+            _adopt_equal_fingerprint(directory, record)
             if result := up_to_date(directory, record):
                 return result
             _refuse_other_model(directory, record)
-        trainer, left_out = _set_up(workspace, config, kind, device)
+        trainer, left_out = _set_up(workspace, config, device)
         if overwrite or not (directory / _CHECKPOINT).exists():
             discard(directory)
         directory.mkdir(exist_ok=True)

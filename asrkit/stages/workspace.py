@@ -9,15 +9,13 @@ from typing import Any
 from asrkit.console import inform, warn
 from asrkit.corpora.kaldi import read_data_directory
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
-from asrkit.experiment import Experiment, ModelLocation
+from asrkit.experiment import SYMBOLS_TABLE, Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
 from asrkit.formats.tables import read_phone_map, read_transcripts
-from asrkit.records import Lexicon, PhoneMap, Transcripts, Utterance
+from asrkit.records import Lexicon, PhoneMap, Summary, Transcripts, Utterance
 from asrkit.stage_record import RECORD_NAME, StageRecord, locked, new_record, read_record, replacing, write_record
 from asrkit.stages.fingerprints import Digests
 from asrkit.text.lexicon import pronounce, read_lexicon
-
-Summary = dict[str, Any]
 
 UNFINISHED_RECORD = "unfinished.json"  # what a model in training was started with
 
@@ -66,7 +64,11 @@ class Workspace(Experiment):
         return self.data(set_name)
 
     def utterances(self, set_name: str) -> list[Utterance]:
-        return read_data_directory(self.prepared(set_name), [self.root])
+        directory = self.prepared(set_name)
+        if self.holds_symbols(set_name):
+            text = read_transcripts(directory / "text")
+            return [Utterance(key, key, directory / SYMBOLS_TABLE, words) for key, words in sorted(text.items())]
+        return read_data_directory(directory, [self.root])
 
     def notes(self, set_name: str) -> list[str]:
         return list(read_record(self.prepared(set_name)).settings["notes"])
@@ -88,7 +90,12 @@ class Workspace(Experiment):
 
     def audio_files(self, set_name: str) -> list[Path]:
         """The files that a set's features follow from."""
-        return [self.prepared(set_name) / name for name in ("wav.scp", "segments", "utt2spk")]
+        names = [SYMBOLS_TABLE] if self.holds_symbols(set_name) else ["wav.scp", "segments", "utt2spk"]
+        return [self.prepared(set_name) / name for name in names]
+
+    def reference_times(self, set_name: str, of_phones: bool) -> Path:
+        """It exists only where the corpus has them."""
+        return self.data(set_name) / ("phones.ctm" if of_phones else "words.ctm")
 
     def transcript_files(self, set_name: str, as_phones: bool) -> list[Path]:
         """The files that `transcripts` follows from."""
@@ -114,6 +121,10 @@ class Workspace(Experiment):
             else:
                 transcripts[key] = [phone for phones in pronunciations for phone in phones]
         return transcripts, unusable
+
+    def unfinished_models(self) -> list[Path]:
+        started = sorted(self.root.glob(f"models/[!.]*/{UNFINISHED_RECORD}"))
+        return [path.parent for path in started if not path.with_name(RECORD_NAME).exists()]
 
     def model_files(self, model: ModelLocation) -> list[Path]:
         return [model.directory / name for name in ("model.safetensors", "config.yaml", "tokens.txt")]

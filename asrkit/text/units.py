@@ -14,6 +14,7 @@ from asrkit.records import SPACE
 
 BLANK = "<blk>"
 WORD_START = "▁"  # SentencePiece's mark on the first piece of a word
+SILENT_TOKENS = (SPACE, WORD_START)  # they only mark where words meet
 
 
 class SpeltWord(NamedTuple):

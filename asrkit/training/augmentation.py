@@ -1,13 +1,15 @@
 """Augmentation of a batch of normalised features, on the device that holds it.
 
 Stretching time and warping the mel axis stand in for speed and vocal-tract perturbation of the audio,
-without storing more features. Masking follows SpecAugment (Park et al., 2019).
+without storing more features. Masking follows SpecAugment (Park et al., 2019). Stretching a waveform
+changes its speed, and so warps it as well.
 """
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from asrkit.config import Config
 from asrkit.features.framing import FRAMES_PER_SECOND
@@ -27,6 +29,16 @@ def _stretch(features: Tensor, batch: PlannedBatch) -> Tensor:
         for rounded in (np.floor, np.ceil)
     )
     return below.lerp_(above, torch.from_numpy(positions.reshape(-1, 1) % 1).to(rows)).view(utterances, -1, dimension)
+
+
+def _change_speed(waveforms: Tensor, batch: PlannedBatch) -> Tensor:
+    utterances, _, samples_per_frame = waveforms.shape
+    changed = waveforms.new_zeros(utterances, bucketed(max(batch.frames)), samples_per_frame)
+    for row, waveform, example, frames in zip(changed, waveforms, batch.examples, batch.frames, strict=True):
+        samples = waveform[: example.frames].view(1, 1, 1, -1)
+        # Linear interpolation would dull the high frequencies, which are left alone outside training.
+        row[:frames].view(-1)[:] = functional.interpolate(samples, (1, frames * samples_per_frame), mode="bicubic")
+    return changed
 
 
 def _unmasked(
@@ -61,10 +73,13 @@ def _frequency_maps(utterances: int, config: Config, random: np.random.Generator
 
 def augment(features: Tensor, batch: PlannedBatch, config: Config, random: np.random.Generator) -> Tensor:
     """From (utterances, stored frames, dimension) to the batch's planned lengths, padded to a bucket."""
-    features = _stretch(features, batch)
+    if config.features.kind == "symbols":
+        return features
+    features = _stretch(features, batch) if config.features.is_spectral else _change_speed(features, batch)
     utterances, padded, _ = features.shape
-    maps = torch.from_numpy(_frequency_maps(utterances, config, random)).to(features)
-    features = (features.view(utterances, -1, maps.shape[1]) @ maps).view(features.shape)
+    if config.features.is_spectral:
+        maps = torch.from_numpy(_frequency_maps(utterances, config, random)).to(features)
+        features = (features.view(utterances, -1, maps.shape[1]) @ maps).view(features.shape)
 
     frames = np.array(batch.frames)
     expected = frames / FRAMES_PER_SECOND * config.augment.time_masks_per_second

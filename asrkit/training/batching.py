@@ -18,11 +18,15 @@ class PlannedBatch(NamedTuple):
 
 def plan_epoch(examples: Sequence[Example], config: Config, random: np.random.Generator) -> list[PlannedBatch]:
     """Stretching is drawn here, so that batches are sorted by the lengths that the model will see."""
-    stretches = 1 + config.augment.stretch * random.uniform(-1, 1, len(examples))
+    stretch = 0.0 if config.features.kind == "symbols" else config.augment.stretch
+    stretches = 1 + stretch * random.uniform(-1, 1, len(examples))
     frames = np.rint(stretches * [example.frames for example in examples]).astype(np.int64)
     frames = frames.clip(min=[example.fewest_frames for example in examples])
     order = np.lexsort([random.random(len(examples)), frames])
-    batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * FRAMES_PER_SECOND))
+    if size := config.training.batch_utterances:
+        batches = [range(first, min(first + size, len(order))) for first in range(0, len(order), size)]
+    else:
+        batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * FRAMES_PER_SECOND))
     return [
         PlannedBatch([examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist())
         for place in random.permutation(len(batches))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from asrkit.errors import AsrkitError
 from asrkit.formats.atomic import write_atomically
 from asrkit.models.acoustic import weights_of
+from asrkit.training.given_paths import Bounds
 
 Metrics = dict[str, Any]
 
@@ -20,6 +22,7 @@ Metrics = dict[str, Any]
 class History:
     epochs: list[Metrics] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    realigned: dict[str, Bounds] = field(default_factory=dict)  # of Viterbi training's current round
 
     @property
     def best(self) -> Metrics:
@@ -33,9 +36,13 @@ class History:
 def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, history: History) -> None:
     groups = {"model": weights_of(model), "best": history.best_weights}
     groups |= {str(index): state for index, state in optimiser.state_dict()["state"].items()}
+    if history.realigned:
+        groups["realigned"] = {"bounds": torch.from_numpy(np.concatenate(list(history.realigned.values())))}
+    sizes = {key: len(bounds) for key, bounds in history.realigned.items()}
+    metadata = {"epochs": json.dumps(history.epochs), "realigned": json.dumps(sizes)}
     tensors = {f"{group}/{name}": tensor.cpu() for group, named in groups.items() for name, tensor in named.items()}
     path.parent.mkdir(exist_ok=True)
-    write_atomically(path, safetensors.torch.save(tensors, {"epochs": json.dumps(history.epochs)}))
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
 
 
 def restore_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> History:
@@ -43,6 +50,7 @@ def restore_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Opti
     try:
         with safetensors.safe_open(path, "pt") as file:
             epochs = json.loads(file.metadata()["epochs"])
+            sizes = json.loads(file.metadata().get("realigned", "{}"))
             for key in file.keys():  # noqa: SIM118 (the file is not a dict)
                 group, name = key.split("/")
                 groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
@@ -50,6 +58,9 @@ def restore_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Opti
         raise AsrkitError(f"{path} is damaged ({error}); pass --overwrite to train from the start") from error
     model.load_state_dict(groups.pop("model"))
     history = History(epochs, groups.pop("best"))
+    if sizes:
+        pieces = groups.pop("realigned")["bounds"].split(list(sizes.values()))
+        history.realigned = {key: piece.numpy() for key, piece in zip(sizes, pieces, strict=True)}
     state = {int(index): tensors for index, tensors in groups.items()}
     optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
     return history

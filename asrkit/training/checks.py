@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asrkit.console import inform
+from asrkit.ctc.forward_backward import forward_backward
 from asrkit.ctc.loss import utterance_losses
 from asrkit.ctc.targets import Targets
 from asrkit.errors import AsrkitError
@@ -14,7 +15,7 @@ from asrkit.records import Metric
 from asrkit.scoring.error_rate import score_transcripts
 from asrkit.search.best_path import best_path
 from asrkit.training.checkpoint import Metrics
-from asrkit.training.examples import DevSet, targets_of
+from asrkit.training.examples import DevSet
 
 # Relative. Float32 sums over thousands of frames stay well inside these; a wrong kernel does not.
 LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-3, 5e-2
@@ -44,18 +45,18 @@ def dev_metric(model: AcousticModel) -> Metric:
 
 
 def evaluate(model: AcousticModel, dev: DevSet) -> Metrics:
-    """The best-path error rate in percent, the loss per label, and the share of frames that are blank."""
-    blank, with_loss = model.units.blank, {example.id: example for example in dev.examples}
+    """The best-path error rate in percent, the full-sum loss per label whatever the criterion, and the share
+    of frames that are blank."""
+    topology, with_loss = model.topology, {example.id: example for example in dev.examples}
     hypotheses = {}
     loss, frames, label_frames = 0.0, 0, 0
     for key, log_probs in log_probabilities(model, dev.features, dev.references):
-        labels, spans = best_path(log_probs, blank)
+        labels, spans, _ = best_path(log_probs, topology)
         hypotheses[key] = model.units.words(labels)
         frames += len(log_probs)
         label_frames += sum(span.end - span.start for span in spans)
         if key in with_loss:
-            targets = targets_of([with_loss[key]], [len(log_probs)], blank)
-            loss += utterance_losses(torch.from_numpy(log_probs[:, None]), targets, from_logits=False).values.item()
+            loss -= forward_backward(log_probs, topology.graph(with_loss[key].labels))[0]
 
     def error_rate(metric: Metric) -> float | None:
         return score_transcripts(dev.references, hypotheses, metric, dev.phone_map).counts.error_rate

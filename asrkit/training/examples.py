@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.ctc.targets import Targets
-from asrkit.ctc.topology import frames_needed
 from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.features.normalisation import NormalisedFeatures
 from asrkit.models.acoustic import AcousticModel
@@ -22,6 +21,7 @@ class Example(NamedTuple):
     labels: NDArray[np.int64]
     frames: int  # of input
     fewest_frames: int  # of input that still fit the labels
+    times: NDArray[np.float64] | None = None  # (labels, 2): each label's start and end, where an alignment is given
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,15 @@ def make_examples(
             unusable[key] = f"{unknown[0]} is not one of the model's units"
             continue
         labels = np.array([model.units.ids[token] for token in tokens], dtype=np.int64)
-        needed, frames = max(1, frames_needed(labels)), features.frames(key)
+        needed, frames = max(1, model.topology.frames_needed(labels)), features.frames(key)
         if frames > LONGEST_SECONDS * FRAMES_PER_SECOND:
             unusable[key] = f"longer than {LONGEST_SECONDS} s: cut it into segments"
+        elif not (len(labels) or model.topology.has_filler):
+            unusable[key] = "its transcript is empty, and the topology has neither blank nor silence"
         elif model.output_frames(frames) < needed:
             unusable[key] = f"too short: {model.output_frames(frames)} frames for labels that need {needed}"
         else:
-            examples.append(Example(key, labels, frames, (needed - 1) * model.config.model.stride + 1))
+            examples.append(Example(key, labels, frames, model.fewest_input_frames(needed)))
     return examples, unusable
 
 

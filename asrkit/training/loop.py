@@ -11,7 +11,6 @@ import torch
 
 from asrkit.config import TrainingConfig
 from asrkit.console import inform, progress, warn
-from asrkit.ctc.loss import utterance_losses
 from asrkit.devices import has_fast_bfloat16
 from asrkit.errors import AsrkitError, name_some
 from asrkit.features.framing import FRAMES_PER_SECOND
@@ -20,8 +19,11 @@ from asrkit.models.acoustic import AcousticModel, weights_of
 from asrkit.training.augmentation import augment
 from asrkit.training.batching import plan_epoch
 from asrkit.training.checkpoint import History, Metrics, restore_checkpoint, save_checkpoint
-from asrkit.training.checks import check_against_reference, dev_metric, evaluate
-from asrkit.training.examples import DevSet, TrainingSet, targets_of
+from asrkit.training.checks import dev_metric, evaluate
+from asrkit.training.criteria import Criterion
+from asrkit.training.examples import DevSet, TrainingSet
+from asrkit.training.optimisation import Optimiser
+from asrkit.training.snapshots import save_snapshot, snapshot_epochs
 
 # Unless training.epochs says otherwise, a small corpus gets enough epochs for this many updates.
 DEFAULT_UPDATES, DEFAULT_EPOCH_RANGE = 3000, (20, 400)
@@ -29,15 +31,10 @@ MOST_BAD_BATCHES = 10  # in a row
 
 
 def default_epochs(training: TrainingSet, config: TrainingConfig) -> int:
-    seconds = sum(example.frames for example in training.examples) / FRAMES_PER_SECOND
-    return int(np.clip(math.ceil(DEFAULT_UPDATES * config.batch_seconds / seconds), *DEFAULT_EPOCH_RANGE))
-
-
-def learning_rate(config: TrainingConfig, share_done: float) -> float:
-    """A linear rise, then half a cosine down to zero."""
-    if share_done < config.warmup:
-        return config.learning_rate * share_done / config.warmup
-    return config.learning_rate * (1 + math.cos(math.pi * (share_done - config.warmup) / (1 - config.warmup))) / 2
+    batches = sum(example.frames for example in training.examples) / FRAMES_PER_SECOND / config.batch_seconds
+    if config.batch_utterances:
+        batches = len(training.examples) / config.batch_utterances
+    return int(np.clip(math.ceil(DEFAULT_UPDATES / batches), *DEFAULT_EPOCH_RANGE))
 
 
 class Trainer:
@@ -49,21 +46,17 @@ class Trainer:
         self.epochs = config.epochs or default_epochs(training, config)
         automatic = config.precision == "auto" and has_fast_bfloat16(model.device)
         self.in_bfloat16 = automatic or config.precision == "bfloat16"
-        self.parameters = list(model.parameters())
-        groups = [
-            {"params": [tensor for tensor in self.parameters if tensor.dim() > 1], "weight_decay": config.weight_decay},
-            {"params": [tensor for tensor in self.parameters if tensor.dim() <= 1], "weight_decay": 0.0},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        self.loss_is_checked = False
+        self.criterion = Criterion(model, training)
+        self.optimiser = Optimiser(model, config, self.epochs)
         self.bad_batches = 0
 
-    def run(self, checkpoint: Path, metrics_file: Path) -> History:
+    def run(self, checkpoint: Path, metrics_file: Path, snapshots: Path) -> History:
         """Train, from the checkpoint if there is one, and leave the best weights in the model."""
         history = History()
         if checkpoint.exists():
-            history = restore_checkpoint(checkpoint, self.model, self.optimiser)
+            history = restore_checkpoint(checkpoint, self.model, self.optimiser.adam)
             inform(f"Resuming after epoch {len(history.epochs)}.")
+        self.criterion.realigned = history.realigned
 
         def write_metrics() -> None:
             write_atomically(metrics_file, "".join(f"{json.dumps(row)}\n" for row in history.epochs).encode())
@@ -72,17 +65,23 @@ class Trainer:
             write_metrics()
             for epoch in range(len(history.epochs) + 1, self.epochs + 1):
                 started = time.perf_counter()
+                if self.config.snapshots and epoch - 1 in snapshot_epochs(self.epochs):
+                    save_snapshot(snapshots, self.model, epoch - 1)
+                if epoch == self.optimiser.adam_epochs + 1:
+                    inform(f"Fine-tuning by SGD from the weights of epoch {history.best['epoch']}.")
+                    self.model.load_state_dict(history.best_weights)
                 metrics = {"epoch": epoch, **self._train_epoch(epoch, advance), **evaluate(self.model, self.dev)}
                 history.epochs.append(metrics | {"seconds": round(time.perf_counter() - started, 3)})
                 if history.best["epoch"] == epoch:
                     history.best_weights = weights_of(self.model)
-                save_checkpoint(checkpoint, self.model, self.optimiser, history)
+                save_checkpoint(checkpoint, self.model, self.optimiser.adam, history)
                 write_metrics()
                 self._report(history)
         self.model.load_state_dict(history.best_weights)
         return history
 
     def _train_epoch(self, epoch: int, advance: Callable[[float], None]) -> Metrics:
+        self.criterion.start_epoch(epoch, self.epochs)
         model, device = self.model.train(), self.model.device
         random = np.random.default_rng([self.config.seed, epoch])
         torch.manual_seed(random.integers(2**62))
@@ -90,41 +89,33 @@ class Trainer:
         total_loss, total_labels, on_cudnn = 0.0, 0, 0
         for step, batch in enumerate(batches):
             names = [example.id for example in batch.examples]
+            labels = sum(len(example.labels) for example in batch.examples)
             features = augment(self.training.features.batch(names)[0].to(device), batch, model.config, random)
-            with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16):
-                logits, lengths = model(features, torch.tensor(batch.frames))
-            logits, targets = (logits.transpose(0, 1), targets_of(batch.examples, lengths.tolist(), model.units.blank))
-            if not self.loss_is_checked:
-                check_against_reference(logits, targets)
-                self.loss_is_checked = True
-            losses = utterance_losses(logits, targets, from_logits=True)
-            loss = losses.values.sum()
-            rate = learning_rate(self.config, (epoch - 1 + (step + 0.5) / len(batches)) / self.epochs)
-            if self._update(loss / max(1, len(targets.labels)), rate, names):
-                total_loss, total_labels = total_loss + loss.item(), total_labels + len(targets.labels)
+            epochs_done = epoch - 1 + (step + 0.5) / len(batches)
+            with self.optimiser.noisy_weights():
+                with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16):
+                    logits, lengths = model(features, torch.tensor(batch.frames))
+                losses = self.criterion.losses(logits, lengths, batch, epochs_done / self.epochs)
+                loss = losses.values.sum()
+                is_finite = self.optimiser.backward(loss / max(1, labels))
+            if is_finite:
+                self.optimiser.step(epochs_done, max(1, labels) / len(names))
+                self.bad_batches, total_loss, total_labels = 0, total_loss + loss.item(), total_labels + labels
+            else:
+                self._note_bad_batch(names)
             on_cudnn += losses.on_cudnn
             advance(1 / len(batches))
         return {
             "train_loss": total_loss / max(1, total_labels),
-            "learning_rate": rate,
+            "learning_rate": self.optimiser.learning_rate(epochs_done),
             "cudnn_share": on_cudnn / len(self.training.examples),
         }
 
-    def _update(self, loss: torch.Tensor, rate: float, names: list[str]) -> bool:
-        """Take a step, unless the gradient is not finite."""
-        self.optimiser.zero_grad()
-        loss.backward()
-        if not torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True).isfinite():
-            warn(f"skipped a batch whose gradient is not finite: {name_some(names)}")
-            self.bad_batches += 1
-            if self.bad_batches == MOST_BAD_BATCHES:
-                raise AsrkitError("training has diverged; lower training.learning_rate and pass --overwrite")
-            return False
-        self.bad_batches = 0
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate
-        self.optimiser.step()
-        return True
+    def _note_bad_batch(self, names: list[str]) -> None:
+        warn(f"skipped a batch whose gradient is not finite: {name_some(names)}")
+        self.bad_batches += 1
+        if self.bad_batches == MOST_BAD_BATCHES:
+            raise AsrkitError("training has diverged; lower training.learning_rate and pass --overwrite")
 
     def _report(self, history: History) -> None:
         latest = history.epochs[-1]
@@ -134,7 +125,7 @@ class Trainer:
             f"dev loss {latest['dev_loss']:.3f}",
             f"{dev_metric(self.model).upper()} {latest['dev_error_rate']:5.1f}%",
             f"CER {latest['dev_cer']:5.1f}%" if "dev_cer" in latest else "",
-            f"blank {latest['blank_rate']:4.0%}",
+            f"blank {latest['blank_rate']:4.0%}" if self.model.topology.has_filler else "",
             f"cuDNN {latest['cudnn_share']:.1%}" if self.model.device.type == "cuda" else "",
             f"{latest['seconds']:.1f} s",
             "best" if history.best is latest else "",

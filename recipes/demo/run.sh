@@ -12,3 +12,4 @@ if runs 3; then asrkit train "$exp" --config "$config"; fi
 if runs 4; then asrkit decode "$exp"; fi
 if runs 5; then asrkit align "$exp"; fi
 if runs 6; then asrkit score "$exp" --examples 5; fi
+if runs 7; then asrkit report "$exp" --audio; fi

@@ -1,0 +1,1 @@
+"""The report: what a model did, as plots and as one HTML page."""

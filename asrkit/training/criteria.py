@@ -1,0 +1,103 @@
+"""What training minimises: the sum over all paths (CTC), the best path (Viterbi), or a given one (framewise)."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asrkit.ctc.graph import Integers
+from asrkit.ctc.graph_loss import graph_losses
+from asrkit.ctc.loss import Losses, utterance_losses
+from asrkit.ctc.viterbi import viterbi
+from asrkit.features.framing import FRAMES_PER_SECOND
+from asrkit.models.acoustic import AcousticModel
+from asrkit.models.padding import frame_mask
+from asrkit.recognition.scores import log_probabilities
+from asrkit.training.batching import PlannedBatch
+from asrkit.training.checks import check_against_reference
+from asrkit.training.examples import Example, TrainingSet, targets_of
+from asrkit.training.given_paths import Bounds, bounds_of_path, bounds_of_times, nearest_path, uniform_bounds
+
+PRIOR_UPDATE = 0.02  # the weight of each batch in the running mean of the outputs
+_PADDING = -100  # what cross_entropy ignores
+
+
+def given_path(
+    model: AcousticModel, example: Example, frames: int, stretch: float = 1.0, bounds: Bounds | None = None
+) -> Integers:
+    """The output for each frame: by `bounds`, else by the example's times, else spread evenly."""
+    graph, seconds = model.topology.graph(example.labels), example.frames / FRAMES_PER_SECOND
+    if bounds is None:
+        bounds = (
+            uniform_bounds(graph, seconds) if example.times is None else bounds_of_times(graph, example.times, seconds)
+        )
+    return graph.tokens[nearest_path(graph, bounds, model.frame_centres(frames) / stretch)]
+
+
+class Criterion:
+    def __init__(self, model: AcousticModel, training: TrainingSet) -> None:
+        self.model, self.training, self.config = model, training, model.config.criterion
+        self.realigned: dict[str, Bounds] = {}  # this round's alignments, once the start has been replaced
+        self._follows_each_batch = False
+        self._loss_is_checked = False
+
+    def start_epoch(self, epoch: int, epochs: int) -> None:
+        """Viterbi training learns its start for one round, and its own alignments after that."""
+        rounds_done, epochs_into_round = divmod(epoch - 1, math.ceil(epochs / self.config.rounds))
+        if self.config.kind != "viterbi" or rounds_done == 0:
+            return
+        self._follows_each_batch = self.config.realign == "batch"
+        if self.config.realign == "round" and epochs_into_round == 0:
+            model, examples = self.model, {example.id: example for example in self.training.examples}
+            for key, log_probs in log_probabilities(model, self.training.features, examples):
+                graph = model.topology.graph(examples[key].labels)
+                states = viterbi(log_probs, graph)[1]
+                self.realigned[key] = bounds_of_path(graph, states, model.frame_offset, model.frame_shift)
+
+    def losses(self, logits: Tensor, lengths: Tensor, batch: PlannedBatch, share_done: float = 1.0) -> Losses:
+        """For logits (utterances, frames, outputs), in nats."""
+        logits = logits.float()
+        if self.config.prior_scale:
+            self._update_prior(logits.detach(), lengths)
+        if self.config.kind == "ctc":
+            return self._full_sum(logits, lengths, batch.examples, share_done)
+        paths = np.full(logits.shape[:2], _PADDING)
+        scores = self.model.log_probs(logits.detach()).cpu().numpy() if self._follows_each_batch else None
+        for n, (example, frames) in enumerate(zip(batch.examples, lengths.tolist(), strict=True)):
+            if scores is None:
+                stretch = batch.frames[n] / example.frames
+                paths[n, :frames] = given_path(self.model, example, frames, stretch, self.realigned.get(example.id))
+            else:
+                graph = self.model.topology.graph(example.labels)
+                paths[n, :frames] = graph.tokens[viterbi(scores[n, :frames], graph)[1]]
+        targets = torch.from_numpy(paths).to(logits.device).flatten()
+        return Losses(
+            functional.cross_entropy(logits.flatten(0, 1), targets, reduction="none").view(paths.shape).sum(1), 0
+        )
+
+    def _update_prior(self, logits: Tensor, lengths: Tensor) -> None:
+        mean = (logits.softmax(dim=2) * self._mask(logits, lengths)).sum(dim=(0, 1)) / lengths.sum()
+        self.model.prior.lerp_(mean.where(mean.isfinite(), self.model.prior), PRIOR_UPDATE)
+
+    @staticmethod
+    def _mask(logits: Tensor, lengths: Tensor) -> Tensor:
+        return frame_mask(lengths.to(logits.device), logits.shape[1])
+
+    def _full_sum(self, logits: Tensor, lengths: Tensor, examples: Sequence[Example], share_done: float) -> Losses:
+        topology, scores = self.model.topology, logits
+        sharpness = min(1.0, share_done / self.config.annealing) if self.config.annealing else 1.0
+        from_logits = topology.kind == "standard" and not self.config.prior_scale and sharpness == 1
+        if not from_logits:
+            scores = self.model.divided_by_prior(logits.log_softmax(dim=2))
+            # The sums see the scores flattened and normalised, and their gradient passes straight to the scores.
+            scores = scores + ((sharpness * scores).log_softmax(dim=2) - scores).detach()
+        if topology.kind != "standard":
+            return Losses(graph_losses(scores, lengths.tolist(), [topology.graph(item.labels) for item in examples]), 0)
+        targets = targets_of(examples, lengths.tolist(), topology.blank)
+        if not self._loss_is_checked:
+            check_against_reference(logits.transpose(0, 1), targets)
+            self._loss_is_checked = True
+        return utterance_losses(scores.transpose(0, 1), targets, from_logits)

@@ -1,0 +1,65 @@
+"""From a loss to new weights: AdamW, then SGD if the schedule asks for it, with clipping and weight noise."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from asrkit.config import TrainingConfig
+
+
+class Optimiser:
+    def __init__(self, model: nn.Module, config: TrainingConfig, epochs: int) -> None:
+        self.config = config
+        self.adam_epochs = max(1, epochs - round(config.sgd_share * epochs))
+        self.parameters = list(model.parameters())
+        self.matrices = [tensor for tensor in self.parameters if tensor.dim() > 1]
+        groups = [
+            {"params": self.matrices, "weight_decay": config.weight_decay},
+            {"params": [tensor for tensor in self.parameters if tensor.dim() <= 1], "weight_decay": 0.0},
+        ]
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self.sgd = torch.optim.SGD(self.parameters, weight_decay=config.sgd_weight_decay)  # it keeps no state
+
+    def learning_rate(self, epochs_done: float) -> float:
+        """Adam's rises linearly, then holds or falls along half a cosine to zero."""
+        config, share_done = self.config, epochs_done / self.adam_epochs
+        if share_done > 1:
+            return config.sgd_learning_rate
+        if share_done < config.warmup:
+            return config.learning_rate * share_done / config.warmup
+        if config.schedule == "constant":
+            return config.learning_rate
+        return config.learning_rate * (1 + math.cos(math.pi * (share_done - config.warmup) / (1 - config.warmup))) / 2
+
+    @contextmanager
+    def noisy_weights(self) -> Iterator[None]:
+        """Inside, the weights carry Gaussian noise. The step that follows applies to the clean ones."""
+        noisy = [tensor.data for tensor in self.matrices] if self.config.weight_noise else []
+        clean = [tensor.clone() for tensor in noisy]
+        for tensor in noisy:
+            tensor.add_(torch.randn_like(tensor), alpha=self.config.weight_noise)
+        try:
+            yield
+        finally:
+            for tensor, saved in zip(noisy, clean, strict=True):
+                tensor.copy_(saved)
+
+    def backward(self, loss_per_label: Tensor) -> bool:
+        """Compute the clipped gradient, and say whether it is finite."""
+        self.adam.zero_grad()
+        loss_per_label.backward()
+        return bool(nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True).isfinite())
+
+    def step(self, epochs_done: float, labels_per_utterance: float) -> None:
+        optimiser: torch.optim.Optimizer = self.adam
+        if epochs_done > self.adam_epochs:
+            optimiser = self.sgd
+            for tensor in self.parameters:  # published rates are for a loss per utterance; Adam ignores the scale
+                if tensor.grad is not None:
+                    tensor.grad.mul_(labels_per_utterance)
+        for group in optimiser.param_groups:
+            group["lr"] = self.learning_rate(epochs_done)
+        optimiser.step()
