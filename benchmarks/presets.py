@@ -14,10 +14,10 @@ from timing import DATA, asrkit_json, print_table, training_seconds
 
 SMALL = ["default", "bilstm", "lstm", "mlp", "zhang", "waveform", "conformer"]
 FULL = [f"{name}-full" for name in ("conv", "bilstm", "lstm", "mlp", "zhang", "waveform", "conformer")]
-FEW, UPDATES = 4, 400
+FEW = 4
 # The network, its dropout and its optimiser stay as they are.
-FITTING = [f"training.epochs={UPDATES // 2}", "training.batch_utterances=2", "training.snapshots=false"]
-FITTING += [f"augment.{name}=0" for name in ("stretch", "warp", "frequency_masks", "time_masks_per_second")]
+FITTING = [f"augment.{name}=0" for name in ("stretch", "warp", "frequency_masks", "time_masks_per_second")]
+EPOCHS_AND_BATCH = {"zhang-full": (300, 1)}  # its learning rate is a tenth of the others'
 
 
 def small_row(exp: Path, preset: str) -> list[str]:
@@ -45,10 +45,12 @@ def prepare_few(exp: Path) -> None:
 
 
 def full_row(exp: Path, preset: str) -> list[str]:
-    trained = asrkit_json("train", exp, "-c", preset, *FITTING)
+    count, batch = EPOCHS_AND_BATCH.get(preset, (200, 2))
+    schedule = [f"training.epochs={count}", f"training.batch_utterances={batch}", "training.snapshots=false"]
+    trained = asrkit_json("train", exp, "-c", preset, *FITTING, *schedule)
     epochs = [json.loads(line) for line in (Path(trained["output"]) / "metrics.jsonl").read_text().splitlines()]
     first = next(epoch["epoch"] for epoch in epochs if epoch["dev_error_rate"] == trained["dev_error_rate"])
-    return [f"`{preset}`", f"{trained['parameters']:,}", f"{trained['dev_error_rate']:.1f}%", str(2 * first)]
+    return [f"`{preset}`", f"{trained['parameters']:,}", f"{trained['dev_error_rate']:.1f}%", str(FEW // batch * first)]
 
 
 def main() -> None:

@@ -109,7 +109,7 @@ def test_what_is_drawn_lies_at_the_planted_times_beside_a_framewise_model(cli, t
     cli("report", trained, "--set", "odd", "--model", "default", "--plots", "png")
 
     (utterance,) = drawn
-    assert [curves.title.split(",")[0] for curves in utterance.outputs] == ["default: ctc", "frames: framewise"]
+    assert [curves.title.split()[2] for curves in utterance.outputs] == ["default", "frames"]
     assert [word.label for word in utterance.references["words"]] == ["béa"]
     for curves in utterance.outputs:
         peaks = [curves.centres[curves.values[:, curves.tokens.index(letter)].argmax()] for letter in "béa"]

@@ -45,12 +45,13 @@ class LstmLayer(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, hidden: Tensor, lengths: Tensor) -> Tensor:
-        states = self.forwards(hidden)[0]
         if self.backwards:
             frames = torch.arange(hidden.shape[1], device=hidden.device)
             mirrored = torch.where(frames < lengths[:, None], lengths[:, None] - 1 - frames, frames)[..., None]
             backwards = self.backwards(hidden.take_along_dim(mirrored, dim=1))[0].take_along_dim(mirrored, dim=1)
-            states = torch.cat([states, backwards], dim=2)
+            states = torch.cat([self.forwards(hidden)[0], backwards], dim=2)
+        else:
+            states = self.forwards(hidden)[0]
         output: Tensor = self.dropout(self.norm(states))
         return output + hidden if output.shape == hidden.shape else output
 

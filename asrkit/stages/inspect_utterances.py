@@ -100,7 +100,7 @@ def inspect_utterances(
 
     def add_outputs(name: str, shown: AcousticModel, features: FeatureStore) -> dict[str, Matrix]:
         scores = dict(log_probabilities(shown, shown.inputs_from(features), chosen))
-        title = f"{name}: {shown.config.criterion.kind}, {shown.topology.kind.replace('_', ' ')}"
+        title = f"Outputs of {name} (criterion {shown.config.criterion.kind}, topology {shown.topology.kind})"
         for key, log_probs in scores.items():
             if len(log_probs):
                 found[key].outputs.append(output_curves(shown, title, log_probs))

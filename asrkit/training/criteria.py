@@ -30,10 +30,10 @@ def given_path(
 ) -> Integers:
     """The output for each frame: by `bounds`, else by the example's times, else spread evenly."""
     graph, seconds = model.topology.graph(example.labels), example.frames / FRAMES_PER_SECOND
-    if bounds is None:
-        bounds = (
-            uniform_bounds(graph, seconds) if example.times is None else bounds_of_times(graph, example.times, seconds)
-        )
+    if bounds is None and example.times is not None:
+        bounds = bounds_of_times(graph, example.times, seconds)
+    elif bounds is None:
+        bounds = uniform_bounds(graph, seconds)
     return graph.tokens[nearest_path(graph, bounds, model.frame_centres(frames) / stretch)]
 
 
@@ -64,8 +64,14 @@ class Criterion:
             self._update_prior(logits.detach(), lengths)
         if self.config.kind == "ctc":
             return self._full_sum(logits, lengths, batch.examples, share_done)
+        paths = torch.from_numpy(self._paths(logits.detach(), lengths, batch)).to(logits.device)
+        frame_losses = functional.cross_entropy(logits.flatten(0, 1), paths.flatten(), reduction="none")
+        return Losses(frame_losses.view_as(paths).sum(dim=1), on_cudnn=0)
+
+    def _paths(self, logits: Tensor, lengths: Tensor, batch: PlannedBatch) -> Integers:
+        """(utterances, frames): the output that each frame should have."""
         paths = np.full(logits.shape[:2], _PADDING)
-        scores = self.model.log_probs(logits.detach()).cpu().numpy() if self._follows_each_batch else None
+        scores = self.model.log_probs(logits).cpu().numpy() if self._follows_each_batch else None
         for n, (example, frames) in enumerate(zip(batch.examples, lengths.tolist(), strict=True)):
             if scores is None:
                 stretch = batch.frames[n] / example.frames
@@ -73,18 +79,12 @@ class Criterion:
             else:
                 graph = self.model.topology.graph(example.labels)
                 paths[n, :frames] = graph.tokens[viterbi(scores[n, :frames], graph)[1]]
-        targets = torch.from_numpy(paths).to(logits.device).flatten()
-        return Losses(
-            functional.cross_entropy(logits.flatten(0, 1), targets, reduction="none").view(paths.shape).sum(1), 0
-        )
+        return paths
 
     def _update_prior(self, logits: Tensor, lengths: Tensor) -> None:
-        mean = (logits.softmax(dim=2) * self._mask(logits, lengths)).sum(dim=(0, 1)) / lengths.sum()
+        real = frame_mask(lengths.to(logits.device), logits.shape[1])
+        mean = (logits.softmax(dim=2) * real).sum(dim=(0, 1)) / lengths.sum()
         self.model.prior.lerp_(mean.where(mean.isfinite(), self.model.prior), PRIOR_UPDATE)
-
-    @staticmethod
-    def _mask(logits: Tensor, lengths: Tensor) -> Tensor:
-        return frame_mask(lengths.to(logits.device), logits.shape[1])
 
     def _full_sum(self, logits: Tensor, lengths: Tensor, examples: Sequence[Example], share_done: float) -> Losses:
         topology, scores = self.model.topology, logits
