@@ -7,11 +7,19 @@ if TYPE_CHECKING:
     from asrkit.ctc.loss import ctc_loss
     from asrkit.ctc.viterbi import forced_align
     from asrkit.features.spectral import fbank
+    from asrkit.search.decoder import BeamDecoder
+    from asrkit.search.language_model import load_lm
 
 __version__ = "0.1.0"
-__all__ = ["ctc_loss", "fbank", "forced_align"]
+__all__ = ["BeamDecoder", "ctc_loss", "fbank", "forced_align", "load_lm"]
 
-_MODULES = {"ctc_loss": "ctc.loss", "fbank": "features.spectral", "forced_align": "ctc.viterbi"}
+_MODULES = {
+    "BeamDecoder": "search.decoder",
+    "ctc_loss": "ctc.loss",
+    "fbank": "features.spectral",
+    "forced_align": "ctc.viterbi",
+    "load_lm": "search.language_model",
+}
 
 
 def __getattr__(name: str) -> Any:

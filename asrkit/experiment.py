@@ -5,17 +5,19 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrkit.config import FeatureConfig
+from asrkit.config import FeatureConfig, UnitKind, load_config
 from asrkit.errors import AsrkitError
 from asrkit.stage_record import RECORD_NAME, read_record
 
 STANDARD_SETS = ("train", "dev", "test")
 # Where stage records can be, in the order that the stages run.
-STAGE_PATTERNS = ("data/*", "lang", "features/*/*", "models/*", "decode/*/*/*", "decode/*/*/*/*", "align/*/*", "report")
+STAGE_PATTERNS = "data/* lang features/*/* models/* lm/* decode/*/*/* decode/*/*/*/* align/*/* report".split()
 
 SYMBOLS_TABLE = "symbols"  # the toy task's input, where other sets have wav.scp
 
-METRICS_FILE, SNAPSHOTS = "metrics.jsonl", "snapshots"  # in a model's directory
+METRICS_FILE, SNAPSHOTS, DEV_UTTERANCES = "metrics.jsonl", "snapshots", "dev_utterances"  # in a model's directory
+ARPA_FILE = "lm.arpa"  # in a language model's
+CORPUS_LM = "corpus"  # the name of one that came with the corpus
 
 _SAFE_NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 
@@ -49,6 +51,12 @@ class ModelLocation:
     name: str  # in decode/ and align/
     directory: Path
 
+    @property
+    def unit_kind(self) -> UnitKind:
+        kind = load_config(str(self.directory / "config.yaml")).units.kind
+        assert kind != "auto"  # training settles it
+        return kind
+
 
 class Experiment:
     def __init__(self, root: Path) -> None:
@@ -65,6 +73,9 @@ class Experiment:
 
     def model(self, name: str) -> Path:
         return self.root / "models" / checked_name(name, "model")
+
+    def language_model(self, name: str) -> Path:
+        return self.root / "lm" / checked_name(name, "language model")
 
     def decodes(self, model: str, set_name: str) -> Path:
         return self.root / "decode" / model / set_name

@@ -9,9 +9,11 @@ PhoneMap = dict[str, str]  # phone -> the phone that it is scored as; "" deletes
 Transcripts = dict[str, list[str]]  # utterance id -> words or phones
 Metric = Literal["wer", "cer", "per"]
 TopologyKind = Literal["standard", "no_blank", "sub_units", "blank_per_symbol"]
+LmUnits = Literal["words", "phones", "tokens"]
 Summary = dict[str, Any]  # what a stage or a score found, as it is written to JSON
 
 SPACE = "<space>"  # stands for the space between words, where characters are tokens
+DEFAULT_BEAM, MOST_BEAM = 32, 100_000
 TOY_SYMBOLS = 5  # the kinds of input symbol in the toy task
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
 
@@ -51,4 +53,5 @@ class Corpus:
     lexicon: Lexicon = field(default_factory=dict)
     phones: list[str] = field(default_factory=list)  # the inventory, which training data may not exhaust
     phone_map: PhoneMap = field(default_factory=dict)
+    language_model: Path | None = None  # an ARPA file
     notes: list[str] = field(default_factory=list)  # printed with every score on this corpus

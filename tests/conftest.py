@@ -2,8 +2,10 @@ import json
 import os
 import shutil
 import sys
+import uuid
 from pathlib import Path
 
+import platformdirs
 import pytest
 import torch
 from hypothesis import settings
@@ -31,6 +33,14 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def cache_directory(tmp_path_factory, monkeypatch):
+    """In place of the user's."""
+    directory = tmp_path_factory.getbasetemp() / "cache" / uuid.uuid4().hex
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: directory)
+    return directory
 
 
 @pytest.fixture(scope="session")

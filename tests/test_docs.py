@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 
 from asrkit.config import PRESETS, Config, config_as_yaml, dotted
@@ -10,9 +11,10 @@ from asrkit.config import PRESETS, Config, config_as_yaml, dotted
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def test_the_api_example_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)[1], {})
-    assert capsys.readouterr().out == "[3, 1, 1]\n"
+@pytest.mark.parametrize(("page", "printed"), [("api.md", "[3, 1, 1]"), ("search.md", "kat cat ('kat', 0, 3)")])
+def test_the_python_examples_run(capsys, page, printed):
+    exec(re.search(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1], {})
+    assert capsys.readouterr().out == printed + "\n"
 
 
 def test_every_setting_is_listed_with_its_default():

@@ -40,7 +40,7 @@ def test_the_timit_recipe_learns_from_a_tiny_subset(real_data, demo_corpus, tmp_
     assert ("synthetic" in output.split("%SER")[1]) == (sample is None)
     stages = json.loads(run("asrkit", "status", "my exp", "--json", cwd=tmp_path))["stages"]
     done = {row["stage"] for row in stages if row["state"] == "done"}
-    assert done == {"prep", "features", "train", "decode", "align", "score"}
+    assert done == {"prep", "features", "train", "lm", "decode", "align", "score"}
     aligned, reference = (
         [line.split()[4] for line in (tmp_path / "my exp" / directory / "words.ctm").read_text().splitlines()]
         for directory in ("align/smoke/test", "data/test")

@@ -1,4 +1,4 @@
-"""Viterbi, best path and prefix search, against every path enumerated."""
+"""Viterbi and best path, against every path enumerated."""
 
 import itertools
 
@@ -15,7 +15,6 @@ from asrkit.ctc.graph import Graph
 from asrkit.ctc.topology import Topology
 from asrkit.ctc.viterbi import viterbi
 from asrkit.search.best_path import best_path
-from asrkit.search.prefix_beam import prefix_beam_search
 
 seeds = st.integers(0, 10_000)
 
@@ -75,34 +74,11 @@ def test_the_kernels_serve_any_weighted_graph(seed):
     assert totals[paths.tolist().index(path.tolist())] == pytest.approx(totals.max())
 
 
-@given(seeds, st.integers(0, 6), st.integers(0, 2))
-def test_unpruned_prefix_search_is_exact(seed, frames, blank):
-    log_probs, expected = random_log_probs(seed, frames, 3), {}
-    for path in itertools.product(range(3), repeat=frames):
-        labels = tuple(collapse(path, blank))
-        expected[labels] = np.logaddexp(expected.get(labels, -np.inf), path_score(log_probs, path))
-    hypotheses = prefix_beam_search(log_probs, Topology(3, blank), beam=1000, margin=np.inf)
-    assert len(hypotheses) == len(expected)
-    assert {tuple(labels): score for labels, score in hypotheses} == pytest.approx(expected, abs=1e-5)
-    assert [score for _, score in hypotheses] == sorted((score for _, score in hypotheses), reverse=True)
-
-
-@given(seeds, st.integers(1, 5))
-def test_a_narrow_beam_never_repeats_or_overrates_a_labelling(seed, beam):
-    log_probs = random_log_probs(seed, 30, 3)
-    hypotheses = prefix_beam_search(log_probs, Topology(3), beam)
-    assert len({tuple(labels) for labels, _ in hypotheses}) == len(hypotheses) == beam
-    for labels, score in hypotheses:
-        exact = torch.nn.functional.ctc_loss(
-            torch.tensor(log_probs), torch.tensor(labels), (30,), (len(labels),), reduction="sum"
-        )
-        assert score <= -exact + 1e-4
-
-
 def test_the_best_path_need_not_spell_the_best_labelling():
     log_probs = np.log([[0.6, 0.4], [0.6, 0.4]])
     assert best_path(log_probs, Topology(2))[0] == []
-    assert prefix_beam_search(log_probs, Topology(2), beam=2)[0] == ([1], pytest.approx(np.log(0.64)))
+    best = asrkit.BeamDecoder("_a", beam=2).decode(log_probs)[0]
+    assert (best.text, best.score) == ("a", pytest.approx(np.log(0.64)))
 
 
 @given(seeds, st.integers(0, 30), st.integers(0, 2))

@@ -8,11 +8,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asrkit import BeamDecoder
 from asrkit.ctc.graph_loss import graph_losses
 from asrkit.ctc.topology import Topology
 from asrkit.ctc.viterbi import align_labels
 from asrkit.search.best_path import best_path
-from asrkit.search.prefix_beam import prefix_beam_search
 
 LABELS = (1, 2)
 SHAPES = [
@@ -115,9 +115,9 @@ def test_best_path_and_unpruned_prefix_search_are_exact(shape, seed, frames, pen
     scores = random_scores(seed, frames, topology)
     expected = dict(labellings(shape, scores, penalty))
     sums = {labels: np.logaddexp.reduce(totals) for labels, totals in expected.items()}
-    hypotheses = prefix_beam_search(scores, topology, beam=1000, margin=np.inf)
-    assert {tuple(labels): score for labels, score in hypotheses} == pytest.approx(sums, abs=1e-4)
-    assert [score for _, score in hypotheses] == pytest.approx(sorted(sums.values(), reverse=True), abs=1e-4)
+    hypotheses = BeamDecoder("012", beam=1000, topology=topology).decode(scores)
+    assert {tuple(map(int, found.text)): found.score for found in hypotheses} == pytest.approx(sums, abs=1e-4)
+    assert [found.score for found in hypotheses] == pytest.approx(sorted(sums.values(), reverse=True), abs=1e-4)
 
     labels, spans, score = best_path(scores, topology)
     assert tuple(labels) == max(expected, key=lambda labels: max(expected[labels]), default=())
@@ -127,12 +127,14 @@ def test_best_path_and_unpruned_prefix_search_are_exact(shape, seed, frames, pen
 
 @each_topology
 @given(seeds)
-def test_the_narrowest_beam_still_ends_on_a_whole_label(shape, seed):
-    topology = Topology(3, 0, *shape)
-    scores = random_scores(seed, 20, topology)
-    ((labels, score),) = prefix_beam_search(scores, topology, beam=1)
-    exact = -graph_losses(torch.tensor(scores[None]), [20], [topology.graph(np.array(labels, dtype=np.int64))])
-    assert -np.inf < score <= exact + 1e-3
+def test_the_narrowest_beam_finds_a_planted_path_with_its_frames(shape, seed):
+    topology, random = Topology(3, 0, *shape), np.random.default_rng(seed)
+    labels = [1, 2, 1] if shape[0] == "no_blank" else random.choice(LABELS, 4).tolist()
+    path = [state for state in states_of(labels, *shape) for _ in range(state[1] + random.integers(3))]
+    scores = random_scores(seed, len(path), topology) / 4 + 12 * np.eye(topology.outputs)[[state[0] for state in path]]
+    places = [state[2] for state in path]
+    expected = [(str(label), places.index(at), places.index(at) + places.count(at)) for at, label in enumerate(labels)]
+    assert [word[:3] for word in BeamDecoder("012", beam=1, topology=topology).decode(scores)[0].words] == expected
 
 
 def test_a_large_vocabulary_decodes_through_the_junction():

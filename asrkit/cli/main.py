@@ -11,7 +11,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 import asrkit
-from asrkit.cli import prep
+from asrkit.cli import decoding, prep
 from asrkit.cli.options import (
     DEFAULT_DEVICE,
     DEFAULT_SET,
@@ -31,11 +31,12 @@ from asrkit.errors import AsrkitError
 from asrkit.formats.transcript_files import TranscriptFormat
 
 SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
+_PIPELINE = ("prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
 
 
 class _InPipelineOrder(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return sorted(self.commands, key=lambda name: name != "prep")
+        return sorted(self.commands, key=_PIPELINE.index)
 
 
 app = typer.Typer(
@@ -45,6 +46,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(prep.app, name="prep")
+app.add_typer(decoding.app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -101,23 +103,6 @@ def train(
 
     default_name = "_".join(Path(config or "default").stem.split())
     emit_stage(train(exp, settings, name or default_name, device, overwrite), as_json)
-
-
-@app.command(epilog="Example: asrkit decode exp/timit --set dev --beam 16")
-def decode(
-    exp: Exp,
-    set_name: SetName = DEFAULT_SET,
-    model: Model = None,
-    beam: Annotated[
-        int | None, Option(metavar="N", min=1, max=10_000, help="Search this many prefixes.", show_default="best path")
-    ] = None,
-    device: Device = DEFAULT_DEVICE,
-    as_json: AsJson = False,
-) -> None:
-    """Transcribe a set."""
-    from asrkit.stages.decode import decode
-
-    emit_stage(decode(exp, set_name, model, beam, device), as_json)
 
 
 @app.command(epilog="Example: asrkit align exp/timit --set dev")

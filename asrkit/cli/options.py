@@ -17,7 +17,7 @@ HeldOutSet = Annotated[
     str | None, Option("--set", metavar="NAME", help="The set to work on.", show_default="test, or else dev")
 ]
 ScoredBy = Annotated[
-    Metric | None, Option(case_sensitive=False, help="What to count.", show_default="per for a phone model, else wer")
+    Metric | None, Option(case_sensitive=False, help="What to count.", show_default="per for phones, else wer")
 ]
 Device = Annotated[str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")]
 Model = Annotated[

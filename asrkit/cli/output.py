@@ -23,9 +23,14 @@ def describe(summary: dict[str, Any]) -> str:
         "frames": "{frames} frames of {dimension}",
         "best_epoch": "dev {METRIC} {dev_error_rate:.2f}% at epoch {best_epoch} of {epochs}",
         "error_rate": "{METRIC} {error_rate:.2f}% [ {errors} / {reference_tokens} ]",
+        "ngrams": "{all_ngrams} n-grams of order up to {order}",
+        "training_perplexity": "perplexity {training_perplexity:.2f} on its own text",
+        "perplexity": "{perplexity:.2f} on held-out text, leaving out the {unknown_share:.1%} that it does not know",
+        "weights": "LM weight {weights[lm_weight]:g} and word bonus {weights[word_bonus]:g}",
         "left_out": "{left_out} utterances left out",
     }
     values = {**summary, "minutes": summary.get("seconds", 0) / 60, "METRIC": summary.get("metric", "").upper()}
+    values["all_ngrams"] = sum(summary.get("ngrams", ()))
     shown = (key for key in phrases if summary.get(key) or (key == "error_rate" and key in summary))
     return ", ".join(phrases[key].format(**values) for key in shown)
 

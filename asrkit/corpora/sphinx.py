@@ -56,4 +56,5 @@ def read_sphinx(source: Path) -> Corpus:
     )
     lists = {name: Path(f"{prefix}_{name}.fileids") for name in ("train", "dev", "test")}
     sets = {name: _read_set(path, audio_index, fillers) for name, path in lists.items() if path.exists()}
-    return Corpus(sets, lexicon=lexicon)
+    language_model = Path(f"{prefix}.lm")
+    return Corpus(sets, lexicon=lexicon, language_model=language_model if language_model.is_file() else None)

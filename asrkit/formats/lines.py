@@ -1,22 +1,36 @@
 """Text files as numbered lines."""
 
+import gzip
 import json
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asrkit.errors import AsrkitError
 from asrkit.records import SPACE
 
+_GZIP_MARK = b"\x1f\x8b"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
 # Editors leave these behind: byte-order marks of joined files, zero-width spaces, soft hyphens, DOS's EOF.
 _INVISIBLE = re.compile("[\ufeff\u200b\u00ad\x1a]")
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ending. Legacy encodings are ambiguous, so they are refused."""
+def read_bytes(path: Path) -> bytes:
+    """Its content, unpacked if it is gzipped."""
     content = path.read_bytes()
+    try:
+        return gzip.decompress(content) if content.startswith(_GZIP_MARK) else content
+    except EOFError as error:
+        line = zlib.decompressobj(wbits=31).decompress(content).count(b"\n") + 1
+        raise AsrkitError(f"{path}, line {line}: the compressed file ends here, so it is truncated") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise AsrkitError(f"{path} is a damaged gzip file: {error}") from error
+
+
+def decode_text(path: Path, content: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with any line ending. Legacy encodings are ambiguous, so they are refused."""
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -26,6 +40,10 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, control.start()) + 1
         raise AsrkitError(f"{path}, line {line}: control character {control[0]!r}; is this a text file?")
     return _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    return decode_text(path, read_bytes(path))
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

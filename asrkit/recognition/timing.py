@@ -46,6 +46,12 @@ def word_times(words: Iterable[SpeltWord], tokens: Sequence[Interval]) -> list[I
     ]
 
 
+def timed_words(
+    words: Iterable[SpeltWord], spans: Sequence[Span], model: AcousticModel, seconds: float
+) -> list[Interval]:
+    return word_times(words, token_times(spans, [""] * len(spans), model, seconds))
+
+
 def align_tokens(log_probs: Matrix, tokens: Sequence[str], model: AcousticModel, seconds: float) -> list[Interval]:
     """A token that the model lacks matches whichever of its own is likeliest, and has confidence 0."""
     units = model.units

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from asrkit.config import load_config
 from asrkit.console import warn
 from asrkit.devices import choose_device
 from asrkit.errors import AsrkitError, name_some
@@ -90,7 +89,7 @@ def align(root: Path, set_name: str, wanted_model: str | None = None, device_nam
     workspace, device = Workspace(root), choose_device(device_name)
     inputs = [*workspace.audio_files(set_name), workspace.data(set_name) / "text"]
     location = workspace.open_model(wanted_model)
-    if load_config(str(location.directory / "config.yaml")).units.kind == "phones":
+    if location.unit_kind == "phones":
         inputs += workspace.transcript_files(set_name, as_phones=True) + _reference_files(workspace, set_name)
 
     def fill(directory: Path) -> Summary:

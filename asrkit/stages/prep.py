@@ -13,7 +13,7 @@ from asrkit.corpora.demo import DEMO_ARCHIVE
 from asrkit.corpora.kaldi import write_data_directory
 from asrkit.corpora.splits import split
 from asrkit.errors import AsrkitError, name_some, raise_problems
-from asrkit.experiment import STANDARD_SETS
+from asrkit.experiment import ARPA_FILE, CORPUS_LM, STANDARD_SETS
 from asrkit.formats.atomic import write_atomically
 from asrkit.formats.audio import audio_length
 from asrkit.formats.lines import write_lines
@@ -131,6 +131,14 @@ def _write_lang(workspace: Workspace, corpus: Corpus, lexicon: Lexicon, settings
     produce(workspace.lang, new_record("prep", {**settings, "content": content}, {}), fill)
 
 
+def _copy_language_model(source: Path, directory: Path, settings: Summary) -> None:
+    def fill(partial: Path) -> Summary:
+        shutil.copyfile(source, partial / ARPA_FILE)
+        return {}
+
+    produce(directory, new_record("prep", {**settings, "content": file_digest(source)}, {}), fill)
+
+
 def _arrange_sets(corpus: Corpus, set_name: str | None) -> dict[str, list[Utterance]]:
     if UNSPLIT not in corpus.sets:
         if set_name is not None and set_name not in corpus.sets:
@@ -151,7 +159,7 @@ def _arrange_sets(corpus: Corpus, set_name: str | None) -> dict[str, list[Uttera
 def discard_leftovers(directories: Sequence[Path]) -> None:
     """An earlier corpus's dev set or phone map must not pass for this one's. What --set put there stays."""
     for directory in directories:
-        if (directory / RECORD_NAME).exists() and read_record(directory).settings["whole_corpus"]:
+        if (directory / RECORD_NAME).exists() and read_record(directory).settings.get("whole_corpus"):
             inform(f"Removing {directory}, which came from another corpus.")
             with locked(directory):
                 discard(directory)
@@ -186,8 +194,11 @@ def prepare(
     }
     if has_lang:
         _write_lang(workspace, corpus, lexicon, settings)
+    if corpus.language_model:
+        _copy_language_model(corpus.language_model, workspace.language_model(CORPUS_LM), settings)
     if set_name is None:
         unfilled = [workspace.data(name) for name in STANDARD_SETS if name not in sets]
+        unfilled += [workspace.language_model(CORPUS_LM)] * (not corpus.language_model)
         discard_leftovers(unfilled + [workspace.lang] * (not has_lang))
     summary = {"sets": {name: result.summary for name, result in results.items()}, "notes": corpus.notes}
     output = workspace.data(set_name) if set_name else workspace.data("train").parent

@@ -18,6 +18,7 @@ from asrkit.stages.compare import comparison_of, fresh_decodes
 from asrkit.stages.decode import decode
 from asrkit.stages.inspect_utterances import inspect_utterances
 from asrkit.stages.score import DecodeScorer
+from asrkit.stages.search_setup import SearchOptions
 from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace
 
 
@@ -64,7 +65,7 @@ def report(root: Path, options: ReportOptions) -> StageResult:
         location = workspace.open_model(options.model)
         models[location.name] = location.directory
         if not (decoded := latest([path for path in decodes if path.parents[1].name == location.name])):
-            decodes.append(decoded := decode(root, set_name, options.model, None, options.device).output)
+            decodes.append(decoded := decode(root, set_name, options.model, SearchOptions(), options.device).output)
         featured = _featured(scorer, location, decoded, options)
 
     histories = {name: _history(directory) for name, directory in models.items()}

@@ -119,6 +119,7 @@ def score_experiment(
     metric, origin = scorer.metric_of(decoded, metric), read_record(decoded).summary
     score, as_phones = scorer.score(decoded, metric), metric == "per"
     summary = scorer.summarise(score, metric) | _examples(score, metric, examples)
+    summary["notes"] = [*summary["notes"], *origin.get("notes", ())]
     scored = _Scored(score, summary | {key: origin[key] for key in ("model", "set", "run")}, scorer.speakers)
 
     inputs = [decoded / "text", data / "utt2spk", *workspace.transcript_files(set_name, as_phones)]

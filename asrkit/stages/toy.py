@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from asrkit.corpora.toy import SETS, toy_set
-from asrkit.experiment import SYMBOLS_TABLE
+from asrkit.experiment import CORPUS_LM, SYMBOLS_TABLE
 from asrkit.formats.tables import write_table, write_transcripts
 from asrkit.records import Summary
 from asrkit.stage_record import new_record, require_ours
@@ -31,6 +31,6 @@ def prepare_toy(root: Path) -> StageResult:
     for name in SETS:
         require_ours(workspace.data(name))
     results = {name: _write_set(workspace, name) for name in SETS}
-    discard_leftovers([workspace.data("test"), workspace.lang])
+    discard_leftovers([workspace.data("test"), workspace.lang, workspace.language_model(CORPUS_LM)])
     summary = {"sets": {name: result.summary for name, result in results.items()}, "notes": _NOTES}
     return StageResult(workspace.data("train").parent, summary, all(result.skipped for result in results.values()))

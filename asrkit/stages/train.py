@@ -11,7 +11,7 @@ from asrkit.console import inform
 from asrkit.corpora.splits import split
 from asrkit.devices import choose_device, describe
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
-from asrkit.experiment import METRICS_FILE, SNAPSHOTS
+from asrkit.experiment import DEV_UTTERANCES, METRICS_FILE, SNAPSHOTS
 from asrkit.formats.ctm import read_ctm
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
@@ -183,7 +183,7 @@ def train(root: Path, config: Config, name: str, device_name: str = "auto", over
         write_table(directory / "left_out", left_out)
         has_dev = "dev" in workspace.sets()
         if not has_dev:
-            write_lines(directory / "dev_utterances", sorted(trainer.dev.references))
+            write_lines(directory / DEV_UTTERANCES, sorted(trainer.dev.references))
         notes = workspace.notes("dev" if has_dev else "train")
         for note in notes:
             inform(note)

@@ -9,7 +9,7 @@ from typing import Any
 from asrkit.console import inform, warn
 from asrkit.corpora.kaldi import read_data_directory
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
-from asrkit.experiment import SYMBOLS_TABLE, Experiment, ModelLocation
+from asrkit.experiment import DEV_UTTERANCES, SYMBOLS_TABLE, Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
 from asrkit.formats.tables import read_phone_map, read_transcripts
 from asrkit.records import Lexicon, PhoneMap, Summary, Transcripts, Utterance
@@ -121,6 +121,11 @@ class Workspace(Experiment):
             else:
                 transcripts[key] = [phone for phones in pronunciations for phone in phones]
         return transcripts, unusable
+
+    def utterances_set_aside(self, model: Path) -> list[str]:
+        """Those of train that stood in for a dev set when the model was trained."""
+        path = model / DEV_UTTERANCES
+        return [key for _, key in read_lines(path)] if path.exists() else []
 
     def unfinished_models(self) -> list[Path]:
         started = sorted(self.root.glob(f"models/[!.]*/{UNFINISHED_RECORD}"))

@@ -16,7 +16,8 @@ def without_variant_number(word: str) -> str:
     return re.sub(r"(?<=.)\(\d+\)$", "", word) if word.endswith(")") else word
 
 
-def read_lexicon(path: Path) -> Lexicon:
+def read_lexicon(path: Path, bare_words: bool = False) -> Lexicon:
+    """With `bare_words`, a word may come with no phones."""
     lexicon: Lexicon = {}
     problems = []
     for number, line in read_lines(path):
@@ -25,10 +26,10 @@ def read_lexicon(path: Path) -> Lexicon:
         word, *phones = fields
         while phones and (_PROBABILITY.fullmatch(phones[0]) or phones[0] == "1"):
             del phones[0]
-        if not phones:
+        if not (phones or bare_words):
             problems.append(f"{path}, line {number}: {word} has no phones after it")
         pronunciations = lexicon.setdefault(straight_apostrophes(without_variant_number(word)), [])
-        if phones not in pronunciations:
+        if phones and phones not in pronunciations:
             pronunciations.append(phones)
     raise_problems(problems)
     return lexicon

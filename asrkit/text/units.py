@@ -11,9 +11,9 @@ from asrkit.config import UnitKind
 from asrkit.errors import AsrkitError
 from asrkit.formats.lines import read_lines, split_characters, write_lines
 from asrkit.records import SPACE
+from asrkit.text.alphabet import WORD_START, Alphabet
 
 BLANK = "<blk>"
-WORD_START = "▁"  # SentencePiece's mark on the first piece of a word
 SILENT_TOKENS = (SPACE, WORD_START)  # they only mark where words meet
 
 
@@ -29,7 +29,8 @@ class Units:
     def __init__(self, kind: UnitKind, tokens: Sequence[str], bpe_model: bytes = b"") -> None:
         self.kind = kind
         self.tokens = list(tokens)
-        self.ids = {token: index for index, token in enumerate(tokens) if index != self.blank}
+        self.alphabet = Alphabet(kind, self.tokens, self.blank)
+        self.ids = self.alphabet.ids
         self._bpe_model = bpe_model
         if kind == "bpe":
             self._bpe = sentencepiece.SentencePieceProcessor(model_proto=bpe_model)
@@ -45,20 +46,15 @@ class Units:
 
     def group(self, tokens: Sequence[str]) -> list[SpeltWord]:
         """The words that the tokens spell."""
-        if self.kind == "phones":
-            return [SpeltWord(token, index, index) for index, token in enumerate(tokens)]
         words: list[SpeltWord] = []
         at_boundary = True
         for index, token in enumerate(tokens):
-            if token == SPACE and self.kind == "characters":
-                at_boundary, token = True, ""
-            elif token.startswith(WORD_START) and self.kind == "bpe":
-                at_boundary, token = True, token.removeprefix(WORD_START)
-            if token and at_boundary:
-                words.append(SpeltWord(token, index, index))
+            piece, at_boundary = self.alphabet.piece(token), at_boundary or self.alphabet.opens_word(token)
+            if piece and at_boundary:
+                words.append(SpeltWord(piece, index, index))
                 at_boundary = False
-            elif token:
-                words[-1] = SpeltWord(words[-1].text + token, words[-1].first, index)
+            elif piece:
+                words[-1] = SpeltWord(words[-1].text + piece, words[-1].first, index)
         return words
 
     def words(self, labels: Iterable[int]) -> list[str]:

@@ -11,6 +11,9 @@ if runs 1; then
 fi
 if runs 2; then asrkit features "$exp" --config "$config"; fi
 if runs 3; then asrkit train "$exp" --config "$config"; fi
-if runs 4; then asrkit decode "$exp" --beam 16; fi
+if runs 4; then
+  asrkit lm "$exp" --order 2 --name bigram
+  asrkit decode "$exp" --lm bigram
+fi
 if runs 5; then asrkit align "$exp"; fi
 if runs 6; then asrkit score "$exp"; fi

@@ -1,0 +1,127 @@
+"""`lm`: estimate an n-gram model, from an experiment's training transcripts or from text files."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from asrkit.config import TrainingConfig
+from asrkit.console import inform
+from asrkit.corpora.splits import split
+from asrkit.errors import AsrkitError
+from asrkit.experiment import ARPA_FILE
+from asrkit.formats.arpa import write_arpa
+from asrkit.formats.lines import read_text, split_words
+from asrkit.records import LmUnits, Summary
+from asrkit.search.kneser_ney import estimate
+from asrkit.search.language_model import END, START, UNKNOWN, LanguageModel
+from asrkit.stages.fingerprints import text_digest
+from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
+from asrkit.text.units import Units
+
+Sentences = Iterable[Sequence[str]]
+
+
+def _without_marks(words: Sequence[str]) -> list[str]:
+    """Other tools want <s> and </s> in the text. Here every line gets them."""
+    return [UNKNOWN if word.lower() == UNKNOWN else word for word in words if word.lower() not in (START, END)]
+
+
+def _refuse_ids(path: Path, lines: Sequence[str]) -> None:
+    """Kaldi's `text` looks like sentences, but its ids would pass for words and stand between <s> and each line."""
+    firsts = [fields[0] for line in lines[:200] if len(fields := line.split()) > 1]
+    if len(set(firsts)) == len(firsts) >= 10 and all(re.search(r"\d\D|\D\d", first) for first in firsts):
+        raise AsrkitError(f"each line of {path} starts with an id, such as {firsts[0]}; `cut -d' ' -f2-` removes them")
+
+
+def _read_sentences(paths: Iterable[Path]) -> Iterator[list[str]]:
+    for path in paths:
+        lines = read_text(path).split("\n")
+        _refuse_ids(path, lines)
+        for line in lines:
+            if words := _without_marks(split_words(line)) if "<" in line else split_words(line):
+                yield words
+
+
+def _write_model(
+    path: Path, sentences: Sentences, order: int, held_out: Sentences, inventory: Sequence[str] = ()
+) -> Summary:
+    found = estimate(sentences, order, inventory)
+    if len(found.arpa.orders) < order:
+        inform(f"No sentence is long enough for {order}-grams, so the order is {len(found.arpa.orders)}.")
+    summary = {
+        "order": len(found.arpa.orders),
+        "ngrams": [len(ngrams.words) for ngrams in found.arpa.orders],
+        "discounts": found.discounts,
+        "training_perplexity": found.perplexity,
+    }
+    if unseen := [words for words in held_out if words]:
+        measured = LanguageModel.of(found.arpa).perplexity(unseen)
+        summary |= {"perplexity": measured.perplexity, "unknown_share": measured.unknown_words / measured.words}
+    write_arpa(path, found.arpa)
+    return summary
+
+
+def lm_from_text(texts: Sequence[Path], output: Path, order: int, held_out: Path | None) -> StageResult:
+    if output.exists() and any(output.samefile(path) for path in [*texts, *filter(None, [held_out])]):
+        raise AsrkitError(f"{output} is one of the texts, which the model would overwrite; give -o another file")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    summary = _write_model(output, _read_sentences(texts), order, _read_sentences([held_out] if held_out else []))
+    return StageResult(output, summary, skipped=False)
+
+
+def _set_aside(workspace: Workspace) -> list[str]:
+    """Without a dev set, what `train` sets aside. `decode` tunes on it, so the LM must not have seen it."""
+    if "dev" in workspace.sets():
+        return []
+    if aside := {key for model in workspace.models() for key in workspace.utterances_set_aside(model)}:
+        return sorted(aside)
+    sets, _ = split(workspace.utterances("train"), {"dev": TrainingConfig().dev_share})
+    return sorted(utterance.id for utterance in sets["dev"])
+
+
+def _train_and_dev(workspace: Workspace, as_phones: bool, aside: Sequence[str]) -> tuple[Sentences, Sentences]:
+    train, left_out = workspace.transcripts("train", as_phones)
+    warn_left_out(left_out, "the language model")
+    if aside:
+        dev = {key: train.pop(key) for key in aside if key in train}
+        inform(f"There is no dev set, so {len(dev)} training utterances are set aside.")
+    else:
+        dev = workspace.transcripts("dev", as_phones)[0]
+    return map(_without_marks, train.values()), map(_without_marks, dev.values())
+
+
+def lm_in_experiment(
+    root: Path,
+    order: int,
+    units: LmUnits | None = None,
+    name: str | None = None,
+    texts: Sequence[Path] = (),
+    held_out: Path | None = None,
+    wanted_model: str | None = None,
+) -> StageResult:
+    """`texts` take the place of the training transcripts, and `held_out` of dev's."""
+    workspace = Workspace(root)
+    workspace.prepared("train")
+    needs_model = units == "tokens" or wanted_model or (units is None and workspace.models())
+    model = workspace.find_model(wanted_model) if needs_model else None
+    is_scored_on_phones = workspace.has_phones("train") and (model is None or model.unit_kind == "phones")
+    units = units or ("phones" if is_scored_on_phones and not texts else "words")
+    speller = Units.load(model.directory, model.unit_kind) if model and units == "tokens" else None
+    as_phones = units == "phones" or (speller is not None and speller.kind == "phones")
+    directory, aside = workspace.language_model(name or f"{units}{order}"), _set_aside(workspace)
+
+    def fill(partial: Path) -> Summary:
+        train, dev = _train_and_dev(workspace, as_phones, aside)
+        train, dev = _read_sentences(texts) if texts else train, _read_sentences([held_out]) if held_out else dev
+        inventory = workspace.phone_inventory if as_phones else []
+        if speller:
+            train, dev, inventory = map(speller.spell, train), map(speller.spell, dev), list(speller.ids)
+        summary = _write_model(partial / ARPA_FILE, train, order, dev, inventory)
+        return {"name": directory.name, "units": units, **summary}
+
+    sets = ["train"] if aside else ["train", "dev"]
+    inputs = [path for set_name in sets for path in workspace.transcript_files(set_name, as_phones)]
+    inputs += [path.resolve(strict=True) for path in [*texts, *filter(None, [held_out])]]
+    inputs += [workspace.phones_file] * as_phones + ([model.directory / "tokens.txt"] if speller and model else [])
+    settings = {"order": order, "units": units, "texts": len(texts), "set_aside": text_digest(aside)}
+    return produce(directory, workspace.record("lm", settings, inputs), fill)
