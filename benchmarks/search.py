@@ -90,7 +90,7 @@ def cell(point: Point) -> str:
 
 def beside_peers() -> None:
     figure, rows, widening = Figure(figsize=(12, 6.5), layout="constrained"), [], []
-    for model, panels in zip(MODELS, figure.subplots(2, 3).T, strict=True):
+    for model, panels in zip(MODELS, figure.subplots(2, 3, sharey="col").T, strict=True):
         outputs = load_outputs(DIRECTORY, model)
         for lm, panel in zip((None, TRIGRAM), panels, strict=True):
             theirs = like_pyctcdecode(ctc_beam_decoder, outputs, lm)
@@ -116,6 +116,16 @@ def beside_peers() -> None:
     figure.savefig(DIRECTORY / "search.png", dpi=90)
     print_table(["Outputs", "asrkit", "ctc-beam-decoder", "Ratio", "With times", "pyctcdecode", "flashlight"], rows)
     print_table(["Outputs", *(f"Beam {beam}" for beam in BEAMS), "ctc-beam-decoder, widened"], widening)
+
+
+def on_held_out_speakers() -> None:
+    rows = []
+    for model in MODELS:
+        outputs = load_outputs(DIRECTORY, model, held_out=True)
+        decoders = [ours(outputs, TRIGRAM, beam=beam) for beam in BEAMS]
+        decoders.append(like_pyctcdecode(ctc_beam_decoder, outputs, TRIGRAM)[3])
+        rows.append([model, *(f"{wer:.2f}%" for _, wer in measure(outputs, dict(enumerate(decoders)), 1).values())])
+    print_table(["Outputs", *(f"Beam {beam}" for beam in BEAMS), "ctc-beam-decoder"], rows)
 
 
 def with_hotwords() -> None:
@@ -156,5 +166,6 @@ def at_length() -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     beside_peers()
+    on_held_out_speakers()
     with_hotwords()
     at_length()

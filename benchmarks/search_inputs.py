@@ -17,7 +17,7 @@ from asrkit.corpora.timit import read_timit
 
 HUB_MODELS = {"wav2vec2": "facebook/wav2vec2-base-960h", "parakeet": "nvidia/parakeet-ctc-0.6b"}
 NOISE_DECIBELS = 12  # the weak model is wav2vec2 on speech this far above white noise
-TUNING_SPEAKERS = 4  # the decoder's defaults were chosen on the first few; the figures are from the rest
+TUNING_SPEAKERS = 4  # the first few had a part in choosing the decoder's defaults
 
 
 class Outputs(NamedTuple):
@@ -27,10 +27,10 @@ class Outputs(NamedTuple):
     references: list[str]
 
 
-def load_outputs(directory: Path, name: str, tuning: bool = False) -> Outputs:
+def load_outputs(directory: Path, name: str, held_out: bool = False) -> Outputs:
     about, arrays = json.loads((directory / f"{name}.json").read_text()), np.load(directory / f"{name}.npz")
-    first = sorted({speaker for speaker, _ in about["utterances"].values()})[:TUNING_SPEAKERS]
-    texts = {key: text for key, (speaker, text) in about["utterances"].items() if (speaker in first) == tuning}
+    first = sorted({speaker for speaker, _ in about["utterances"].values()})[: TUNING_SPEAKERS * held_out]
+    texts = {key: text for key, (speaker, text) in about["utterances"].items() if speaker not in first}
     return Outputs(about["tokens"], about["blank"], [arrays[key] for key in texts], list(texts.values()))
 
 

@@ -44,7 +44,7 @@ def test_tuning_sees_dev_once_and_never_the_test_text(cli, trained, tmp_path, mo
     result = cli("decode", trained, "--lm", lm, "--json")
     assert sorted(scored) == sorted([*references, *read_table(trained / "data/dev/text")])
     tried = {(row["lm_weight"], row["word_bonus"]): row["error_rate"] for row in result["tuning"]["tried"]}
-    assert tried[tuple(result["weights"].values())] == min(tried.values()) < tried[0.4, 0.0]
+    assert tried[tuple(result["weights"].values())] == min(tried.values()) < tried[0.3, 0.0]
     assert read_table(trained / result["output"] / "text") == references
 
     assert cli("decode", trained, "--lm", lm, "--json")["weights"] == result["weights"]
@@ -54,7 +54,7 @@ def test_tuning_sees_dev_once_and_never_the_test_text(cli, trained, tmp_path, mo
 
 
 def test_tuning_walks_to_a_distant_minimum_and_stays_put_on_a_plain():
-    start = Weights(0.4, 0.0)
+    start = Weights(0.3, 0.0)
     tried = tune(lambda at: abs(at.lm_weight - 3) + abs(at.word_bonus + 4), start, LM_WEIGHTS, WORD_BONUSES)
     assert next(iter(tried)) == (3, -4)
     assert next(iter(tune(lambda at: 7, start, LM_WEIGHTS, WORD_BONUSES))) == start

@@ -27,7 +27,7 @@ from asrkit.text.lexicon import read_lexicon
 FilePath = str | PathLike[str]
 Pronunciations = str | Sequence[str | Sequence[str]]
 
-LM_WEIGHT, WORD_BONUS, HOTWORD_BONUS = 0.4, 0.0, 1.0
+LM_WEIGHT, WORD_BONUS, HOTWORD_BONUS = 0.3, 0.0, 1.0
 _FIRST_TRACE_NODES = 4096
 _CANDIDATES_PER_ENTRY = 4
 _NO_LM = np.zeros(1, NGRAM)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
-LM_WEIGHTS = (0.0, 0.1, 0.25, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0, 3.0)
+LM_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0)
 WORD_BONUSES = (-6.0, -4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 4.5, 6.0)
 _STRIDE = 3  # steps of the grid. Errors are too rough a surface to be climbed from one start.
 
