@@ -1,4 +1,4 @@
-# AN4 on two cores. With 300 pieces each of its hundred words is one unit, so no lexicon is needed.
+# AN4 on two cores. With 300 pieces each of its hundred words is one unit.
 features:
   normalise: speaker
 units:

@@ -132,6 +132,15 @@ def test_sphinx(cli, sphinx_database, exp):
     assert "c2 is not in" in error
 
 
+def test_a_sphinx_language_model_is_stored_and_goes_with_its_corpus(cli, sphinx_database, exp, tmp_path):
+    arpa = "\\data\\\nngram 1=2\n\n\\1-grams:\n-0.3 AB\n-0.3 </s>\n\n\\end\\\n"
+    (sphinx_database / "etc/db.lm").write_text(arpa)
+    cli("prep", "sphinx", sphinx_database, exp)
+    assert (exp / "lm/corpus/lm.arpa").read_text() == arpa
+    cli("prep", "folder", write_tone_corpus(tmp_path / "tones", speakers=3, recordings=1), exp)
+    assert not (exp / "lm/corpus").exists()
+
+
 def test_another_corpus_leaves_no_dev_set_behind_unless_it_was_added_by_name(cli, sphinx_database, exp, tmp_path):
     tones = write_tone_corpus(tmp_path / "tones", speakers=3, recordings=1)
     cli("prep", "folder", tones, exp)
