@@ -65,13 +65,14 @@ def test_only_other_seeds_on_the_same_data_are_pooled():
 def test_names_stay_text_in_a_spreadsheet_and_in_latex():
     name = r"=1+a_b&\input{x}%"
     comparison = compare_decodes([decode_with([1, 2], name), decode_with([0, 1], "b", width=4)], baseline=name)
-    comparison |= {"set": "my_set", "notes": ["50% made up"], "described_settings": ""}
+    comparison |= {"set": "my_set", "notes": ["50% made up"], "described_settings": "a_b=1"}
     best, worse = csv.DictReader(io.StringIO("\n".join(comparison_lines(comparison, "csv"))))
     assert (worse["system"], best["difference"]) == (f"'{name}/best-path", "-10.0")
     latex = "\n".join(comparison_lines(comparison, "latex"))
     assert r"=1+a\_b\&\textbackslash{}input\{x\}\%/best-path & " in latex
     assert r"Results on my\_set" in latex
     assert r"50\% made up" in latex
+    assert r"the defaults and: a\_b=1}" in latex
 
 
 def test_the_command_pools_seeds_and_agrees_with_jiwer_and_score(cli, trained):

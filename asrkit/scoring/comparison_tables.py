@@ -18,7 +18,7 @@ METHOD = (
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"}
 )
 
 
@@ -49,14 +49,18 @@ def table_rows(comparison: Summary) -> list[list[str]]:
     return rows
 
 
+def _usual_settings(comparison: Summary) -> Iterator[str]:
+    if described := comparison["described_settings"]:
+        yield f"Unless a row says otherwise, the settings are the defaults and: {described}"
+
+
 def _text(comparison: Summary) -> Iterator[str]:
     yield from aligned_columns(table_rows(comparison), text_columns={0, 1, 8})
     yield ""
     for row in comparison["systems"]:
         if len(row["models"]) > 1:
             yield f"{row['system']}: " + ", ".join("{model} {error_rate:.2f}".format(**item) for item in row["models"])
-    if comparison["usual_settings"]:
-        yield f"Unless a row says otherwise, the settings are the defaults and: {comparison['described_settings']}"
+    yield from _usual_settings(comparison)
     yield f"Scored on {comparison['set']}. {METHOD}"
     yield from comparison["notes"]
 
@@ -88,18 +92,23 @@ def _csv(comparison: Summary) -> Iterator[str]:
 
 
 def _latex(comparison: Summary) -> Iterator[str]:
-    def line(cells: list[str]) -> str:
+    """Settings go under their system: in a column of their own they would push the table off the page."""
+
+    def lines(cells: list[str]) -> Iterator[str]:
         system, metric, seeds, rate, _, difference, _, p_value, settings = (c.translate(_LATEX_ESCAPES) for c in cells)
         signed = f"${difference}$" if difference[0] in "+-" else difference
-        return " & ".join([system, rf"\raggedright {settings}", metric, seeds, rate, signed, p_value]) + r" \\"
+        yield " & ".join([system, metric, seeds, rate, signed, p_value]) + r" \\"
+        if settings:
+            yield rf"\multicolumn{{6}}{{p{{0.9\linewidth}}}}{{\raggedright\scriptsize {settings}}} \\[3pt]"
 
     header, *rows = table_rows(comparison)
-    caption = " ".join(
-        [f"Results on {comparison['set']}.", METHOD.replace("Intervals (95%) and two", "Two"), *comparison["notes"]]
-    )
+    method = METHOD.replace("Intervals (95%) and two", "Two")
+    sentences = f"Results on {comparison['set']}.", method, *comparison["notes"], *_usual_settings(comparison)
     yield from (r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering\small")
-    yield rf"\caption{{{caption.translate(_LATEX_ESCAPES)}}}"
-    yield from (r"\begin{tabular}{lp{0.3\linewidth}lrrrr}", r"\toprule", line(header), r"\midrule", *map(line, rows))
+    yield rf"\caption{{{' '.join(sentences).translate(_LATEX_ESCAPES)}}}"
+    yield from (r"\begin{tabular}{@{}llrrrr@{}}", r"\toprule", *lines([*header[:-1], ""]), r"\midrule")
+    for row in rows:
+        yield from lines(row)
     yield from (r"\bottomrule", r"\end{tabular}", r"\end{table*}")
 
 
