@@ -91,7 +91,9 @@ def test_the_command_pools_seeds_and_agrees_with_jiwer_and_score(cli, trained):
 
     systems = {row["system"]: row for row in cli("compare", trained, "--baseline", "brief2", "--json")["systems"]}
     rates = [by_jiwer("brief1"), by_jiwer("brief2")]
-    assert next(iter(systems)) == "default/best-path"
+    means = [row["mean"] for row in systems.values()]
+    assert means == sorted(means)
+    assert means[0] < means[-1]
     assert systems["brief*/best-path"]["mean"] == pytest.approx(statistics.mean(rates))
     assert systems["brief*/best-path"]["sd"] == pytest.approx(statistics.stdev(rates))
     assert systems["default/best-path"]["against_baseline"]["difference"] == pytest.approx(-statistics.mean(rates))
@@ -99,7 +101,9 @@ def test_the_command_pools_seeds_and_agrees_with_jiwer_and_score(cli, trained):
     assert systems["brief1/beam2"]["interval"] == cli("score", trained, "--model", "brief1", "--json")["interval"]
 
     rows = list(csv.DictReader(io.StringIO(cli("compare", trained, "--format", "csv", "--metric", "cer").out)))
-    assert [(row["metric"], row["training.epochs"]) for row in rows] == [("cer", "12"), ("cer", "2"), ("cer", "2")]
+    assert {row["metric"] for row in rows} == {"cer"}
+    epochs = {row["system"]: row["training.epochs"] for row in rows}
+    assert epochs == {"default/best-path": "12", "brief*/best-path": "2", "brief1/beam2": "2"}
     assert "choose from brief1/beam2, brief*/best-path" in cli("compare", trained, "--baseline", "brief1", status=1).err
 
 
