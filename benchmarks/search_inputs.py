@@ -29,8 +29,9 @@ class Outputs(NamedTuple):
 
 def load_outputs(directory: Path, name: str, held_out: bool = False) -> Outputs:
     about, arrays = json.loads((directory / f"{name}.json").read_text()), np.load(directory / f"{name}.npz")
-    first = sorted({speaker for speaker, _ in about["utterances"].values()})[: TUNING_SPEAKERS * held_out]
-    texts = {key: text for key, (speaker, text) in about["utterances"].items() if speaker not in first}
+    speakers = sorted({speaker for speaker, _ in about["utterances"].values()})
+    kept = speakers[TUNING_SPEAKERS:] if held_out else speakers
+    texts = {key: text for key, (speaker, text) in about["utterances"].items() if speaker in kept}
     return Outputs(about["tokens"], about["blank"], [arrays[key] for key in texts], list(texts.values()))
 
 

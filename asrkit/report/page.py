@@ -17,7 +17,7 @@ from asrkit.report.drawing import styled
 from asrkit.report.inspection import Inspection
 from asrkit.report.overview_plots import confusion_matrix, learning_curves, scores_plot
 from asrkit.report.utterance_plots import error_signal_plot, outputs_plot, trellis_plot
-from asrkit.scoring.comparison_tables import METHOD, table_rows
+from asrkit.scoring.comparison_tables import METHOD, table_rows, usual_settings_note
 from asrkit.scoring.error_rate import Score, marked_errors
 
 # These bound the page, whatever the size of the set.
@@ -118,7 +118,7 @@ class PageWriter:
             return templates.get_template("page.html").render(
                 findings=findings,
                 version=asrkit.__version__,
-                method=METHOD,
+                method=comparison and " ".join([METHOD, *usual_settings_note(comparison)]),
                 with_audio=self.with_audio,
                 table=comparison and table_rows(comparison),
                 scores=comparison and self._picture("scores", scores_plot(comparison["systems"], findings.set_name)),

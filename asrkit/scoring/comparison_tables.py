@@ -49,7 +49,8 @@ def table_rows(comparison: Summary) -> list[list[str]]:
     return rows
 
 
-def _usual_settings(comparison: Summary) -> Iterator[str]:
+def usual_settings_note(comparison: Summary) -> Iterator[str]:
+    """One sentence, or none if the usual settings are the defaults."""
     if described := comparison["described_settings"]:
         yield f"Unless a row says otherwise, the settings are the defaults and: {described}"
 
@@ -60,7 +61,7 @@ def _text(comparison: Summary) -> Iterator[str]:
     for row in comparison["systems"]:
         if len(row["models"]) > 1:
             yield f"{row['system']}: " + ", ".join("{model} {error_rate:.2f}".format(**item) for item in row["models"])
-    yield from _usual_settings(comparison)
+    yield from usual_settings_note(comparison)
     yield f"Scored on {comparison['set']}. {METHOD}"
     yield from comparison["notes"]
 
@@ -103,7 +104,7 @@ def _latex(comparison: Summary) -> Iterator[str]:
 
     header, *rows = table_rows(comparison)
     method = METHOD.replace("Intervals (95%) and two", "Two")
-    sentences = f"Results on {comparison['set']}.", method, *comparison["notes"], *_usual_settings(comparison)
+    sentences = f"Results on {comparison['set']}.", method, *comparison["notes"], *usual_settings_note(comparison)
     yield from (r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering\small")
     yield rf"\caption{{{' '.join(sentences).translate(_LATEX_ESCAPES)}}}"
     yield from (r"\begin{tabular}{@{}llrrrr@{}}", r"\toprule", *lines([*header[:-1], ""]), r"\midrule")
