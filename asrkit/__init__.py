@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from asrkit.ctc.loss import ctc_loss
     from asrkit.ctc.viterbi import forced_align
+    from asrkit.errors import AsrkitError
     from asrkit.features.spectral import fbank
+    from asrkit.recognition.recognizer import Recognizer
     from asrkit.search.decoder import BeamDecoder
     from asrkit.search.language_model import load_lm
 
 __version__ = "0.1.0"
-__all__ = ["BeamDecoder", "ctc_loss", "fbank", "forced_align", "load_lm"]
+__all__ = ["AsrkitError", "BeamDecoder", "Recognizer", "ctc_loss", "fbank", "forced_align", "load_lm"]
 
 _MODULES = {
+    "AsrkitError": "errors",
     "BeamDecoder": "search.decoder",
+    "Recognizer": "recognition.recognizer",
     "ctc_loss": "ctc.loss",
     "fbank": "features.spectral",
     "forced_align": "ctc.viterbi",

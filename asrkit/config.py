@@ -31,7 +31,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class FeatureConfig(Section, frozen=True):
-    kind: Literal["fbank", "mfcc", "waveform", "symbols"] = "fbank"
+    kind: Literal["fbank", "mfcc", "waveform", "pretrained", "symbols"] = "fbank"
     bins: Annotated[int, Meta(ge=4, le=512)] | None = None
     cepstra: Size = 13
     energy: bool | None = None
@@ -68,6 +68,13 @@ class FeatureConfig(Section, frozen=True):
         return self.static_dimension * (self.deltas + 1)
 
 
+class PretrainedConfig(Section, frozen=True):
+    encoder: str | None = None
+    layers: Annotated[tuple[Count, ...], Meta(min_length=1)] | None = None
+    unfreeze: Count | Literal["all"] = 0
+    learning_rate: Positive = 1e-4
+
+
 class UnitConfig(Section, frozen=True):
     kind: Literal["auto", UnitKind] = "auto"
     without_phones: Literal["characters", "bpe"] = "characters"
@@ -75,7 +82,7 @@ class UnitConfig(Section, frozen=True):
 
 
 class ModelConfig(Section, frozen=True):
-    front_end: Literal["conv", "stack", "deep_conv", "waveform"] = "conv"
+    front_end: Literal["conv", "stack", "deep_conv", "waveform", "pretrained"] = "conv"
     stride: Literal[1, 2, 3, 4, 6] = 3
     channels: Size = 32
     context: Count = 0
@@ -151,12 +158,14 @@ class TrainingConfig(Section, frozen=True):
     clip_norm: Positive = 5.0
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     dev_share: Annotated[float, Meta(gt=0, lt=1)] = 0.08
+    start_from: str | None = None
     snapshots: bool = True
     seed: Count = 1
 
 
 class Config(Section, frozen=True):
     features: FeatureConfig = FeatureConfig()
+    pretrained: PretrainedConfig = PretrainedConfig()
     units: UnitConfig = UnitConfig()
     model: ModelConfig = ModelConfig()
     topology: TopologyConfig = TopologyConfig()
@@ -211,7 +220,7 @@ def _config_file(name: str) -> Path:
     return presets[name]
 
 
-def load_config(source: str | None = None, overrides: Sequence[str] = ()) -> Config:
+def load_config(source: str | None = None, overrides: Sequence[str] = (), defaults: Config | None = None) -> Config:
     """`source` is a YAML file or a preset's name."""
     given: list[tuple[str, Any, str]] = []  # key, value, origin
     if source is not None:
@@ -225,7 +234,7 @@ def load_config(source: str | None = None, overrides: Sequence[str] = ()) -> Con
             raise AsrkitError(f"{override!r} is not KEY=VALUE, as in training.epochs=20")
         given.append((key.strip(), _parse_yaml(text, override), override))
 
-    settings = msgspec.to_builtins(Config())
+    settings = msgspec.to_builtins(defaults or Config())
     known = [key for key, _ in dotted(settings)]
     raise_problems(_unknown_key(key, known, origin) for key, _, origin in given if key not in known)
     for key, value, _ in given:

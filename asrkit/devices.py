@@ -1,11 +1,13 @@
 """Where torch runs, and in what precision."""
 
 import re
+from typing import get_args
 
 import torch
 
 from asrkit.errors import AsrkitError
 from asrkit.parallel import allocated_cores
+from asrkit.records import Precision
 
 
 def choose_device(name: str) -> torch.device:
@@ -33,3 +35,24 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def has_exact_int8() -> bool:
+    """Whether the CPU multiplies signed bytes at full speed."""
+    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
+
+def choose_precision(wanted: Precision, device: torch.device) -> Precision:
+    """For running a published network. 8 bits beat float32 on any x86 processor with AVX2."""
+    has_int8 = (
+        device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+    )
+    if wanted not in get_args(Precision):
+        raise AsrkitError(f"there is no precision {wanted!r}; choose from {', '.join(get_args(Precision))}")
+    if wanted == "int8" and not has_int8:
+        raise AsrkitError("int8 runs only on a CPU with AVX2; leave the precision to asrkit")
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        return "bfloat16" if has_fast_bfloat16(device) else "float16"
+    return "int8" if has_int8 else "float32"

@@ -4,10 +4,15 @@ import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from asrkit.config import FeatureConfig, UnitKind, load_config
+from asrkit.config import FeatureConfig, load_config
 from asrkit.errors import AsrkitError
+from asrkit.models.pretrained.files import PublishedFiles, find_published
 from asrkit.stage_record import RECORD_NAME, read_record
+
+if TYPE_CHECKING:
+    from asrkit.text.units import Units
 
 STANDARD_SETS = ("train", "dev", "test")
 # Where stage records can be, in the order that the stages run.
@@ -50,12 +55,72 @@ def feature_kind(config: FeatureConfig) -> str:
 class ModelLocation:
     name: str  # in decode/ and align/
     directory: Path
+    published: PublishedFiles | None = None  # None for a model trained here
 
     @property
-    def unit_kind(self) -> UnitKind:
+    def shown(self) -> str:
+        return self.published.name if self.published else str(self.directory)
+
+    @property
+    def units(self) -> "Units":
+        from asrkit.models.pretrained.vocabulary import read_units
+        from asrkit.text.units import Units
+
+        if self.published:
+            return read_units(self.published)
         kind = load_config(str(self.directory / "config.yaml")).units.kind
         assert kind != "auto"  # training settles it
-        return kind
+        return Units.load(self.directory, kind)
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that its results follow from."""
+        if self.published:
+            return self.published.identifying
+        return [self.directory / name for name in ("model.safetensors", "config.yaml", "tokens.txt")]
+
+    @property
+    def experiment(self) -> "Experiment | None":
+        return Experiment(self.directory.parents[1]) if self.directory.parent.name == "models" else None
+
+
+def _outside_name(directory: Path, language: str | None = None) -> str:
+    """The hash keeps apart two outside models with one name."""
+    suffix = hashlib.sha256(bytes(directory) + (language or "").encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_]', '_', directory.name)}-{suffix}"
+
+
+def _locate(wanted: str) -> ModelLocation | None:
+    directory: Path | None = Path(wanted).expanduser().resolve()
+    if directory and not ((directory / "model.safetensors").is_file() and (directory / RECORD_NAME).is_file()):
+        directory = latest(Experiment(directory).models())
+    if directory:
+        return ModelLocation(_outside_name(directory), directory)
+    if not (files := find_published(wanted)):
+        return None
+    name = re.sub(r"[/:]", "--", wanted) if files.is_from_hub else _outside_name(files.directory, files.language)
+    return ModelLocation(name, files.directory, files)
+
+
+def find_model(wanted: str) -> ModelLocation:
+    """`wanted` is a model or experiment directory, or a Hugging Face id."""
+    if not (location := _locate(wanted)):
+        raise AsrkitError(
+            f"{wanted} is neither a directory with a finished model nor a Hugging Face id, as in owner/name"
+        )
+    return location
+
+
+def find_lm(wanted: str, experiment: "Experiment | None") -> Path:
+    """`wanted` is an ARPA file, its directory, or the name of one in the experiment."""
+    own = {directory.name: directory for directory in finished(experiment.root, "lm/*")} if experiment else {}
+    path = own.get(wanted, Path(wanted)).resolve()
+    path = path / ARPA_FILE if path.is_dir() else path
+    if not path.is_file():
+        remedy = f"its own are {', '.join(own)}" if own else "`asrkit lm` makes one"
+        lack = f"neither a file nor a language model of {experiment.root}" if experiment else "not a file"
+        raise AsrkitError(f"{wanted} is {lack}; {remedy}")
+    return path
 
 
 class Experiment:
@@ -68,8 +133,8 @@ class Experiment:
     def data(self, set_name: str) -> Path:
         return self.root / "data" / checked_name(set_name, "set")
 
-    def features(self, config: FeatureConfig, set_name: str) -> Path:
-        return self.root / "features" / feature_kind(config) / set_name
+    def features(self, kind: str, set_name: str) -> Path:
+        return self.root / "features" / kind / set_name
 
     def model(self, name: str) -> Path:
         return self.root / "models" / checked_name(name, "model")
@@ -107,26 +172,15 @@ class Experiment:
         return finished(self.root / "models")
 
     def find_model(self, wanted: str | None) -> ModelLocation:
-        """`wanted` is a model's name, a model or experiment directory, or None for the one trained last."""
+        """`wanted` is a model's name, anything that `find_model` takes, or None for the one trained last."""
         models = {directory.name: directory for directory in self.models()}
-        if wanted is None:
-            directory = latest(list(models.values()))
-        elif wanted in models:
-            directory = models[wanted]
-        elif (Path(wanted) / "model.safetensors").is_file() and (Path(wanted) / RECORD_NAME).is_file():
-            directory = Path(wanted).resolve()
-        else:
-            directory = latest(Experiment(Path(wanted)).models())
+        directory = latest(list(models.values())) if wanted is None else models.get(wanted)
+        outside = None if wanted is None or directory else _locate(wanted)
+        if outside and (directory := outside.directory) not in models.values():
+            return outside
         if directory is None:
-            what = (
-                "no finished model"
-                if wanted is None
-                else f"no finished model {wanted}, nor is that a model's directory"
-            )
-            remedy = f"its models are {', '.join(models)}" if models else "run `asrkit train` first"
+            what = "no finished model"
+            what += "" if wanted is None else f" {wanted}, nor is that a model's directory or a Hugging Face id"
+            remedy = f"its models are {', '.join(models)}" if models else "run `asrkit train` first, or give --model"
             raise AsrkitError(f"{self.root} has {what}; {remedy}")
-        if directory in models.values():
-            return ModelLocation(directory.name, directory)
-        # The hash keeps apart two outside models with one name.
-        suffix = hashlib.sha256(bytes(directory)).hexdigest()[:8]
-        return ModelLocation(f"{re.sub(r'[^A-Za-z0-9_]', '_', directory.name)}-{suffix}", directory)
+        return ModelLocation(directory.name, directory)

@@ -9,11 +9,14 @@ PhoneMap = dict[str, str]  # phone -> the phone that it is scored as; "" deletes
 Transcripts = dict[str, list[str]]  # utterance id -> words or phones
 Metric = Literal["wer", "cer", "per"]
 TopologyKind = Literal["standard", "no_blank", "sub_units", "blank_per_symbol"]
+Precision = Literal["auto", "int8", "bfloat16", "float16", "float32"]
+OutputFormat = Literal["txt", "json", "srt", "vtt", "ctm", "textgrid"]
 LmUnits = Literal["words", "phones", "tokens"]
 Summary = dict[str, Any]  # what a stage or a score found, as it is written to JSON
 
 SPACE = "<space>"  # stands for the space between words, where characters are tokens
 DEFAULT_BEAM, MOST_BEAM = 32, 100_000
+DEFAULT_MODEL = "nvidia/parakeet-ctc-0.6b"
 TOY_SYMBOLS = 5  # the kinds of input symbol in the toy task
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
 

@@ -57,7 +57,7 @@ def trained_batch(exp: Path, settings: list[str], utterances: int, frames: int, 
     pieces = []
     for set_name in "train", "dev":
         transcripts, _ = workspace.transcripts(set_name, name == "phones")
-        features = model.inputs_from(open_features(workspace, model.config.features, set_name))
+        features = model.inputs_from(open_features(workspace, model, set_name))
         for key, scores in log_probabilities(model, features, transcripts):
             labels = [
                 model.units.ids[token] for token in model.units.spell(transcripts[key]) if token in model.units.ids

@@ -128,7 +128,7 @@ def test_the_posters_network_has_a_frame_every_25_ms():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.yaml")))
+@pytest.mark.parametrize("preset", sorted({path.stem for path in PRESETS.glob("*.yaml")} - {"pretrained"}))
 def test_every_weight_of_every_preset_gets_a_gradient(preset, device):
     model = AcousticModel(load_config(preset), UNITS).to(device)
     logits, _ = model(torch.randn(2, 24, model.config.features.dimension, device=device), torch.tensor([24, 15]))

@@ -1,23 +1,17 @@
 """The `lm` and `decode` commands."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Exp, Model, SetName
+from asrkit.cli import search_options as search
+from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Exp, Model, NetworkPrecision, SetName
 from asrkit.cli.output import emit_stage
-from asrkit.records import DEFAULT_BEAM, LmUnits
+from asrkit.records import LmUnits
 
 app = typer.Typer()
-
-
-def _finite(value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise typer.BadParameter("it must be a finite number")
-    return value
 
 
 @app.command(epilog="Examples: asrkit lm exp/timit --order 2, or asrkit lm --text books.txt -o lm.arpa")
@@ -60,39 +54,21 @@ def decode(
     exp: Exp,
     set_name: SetName = DEFAULT_SET,
     model: Model = None,
-    beam: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            min=1,
-            max=10_000,
-            help="Search this many prefixes.",
-            show_default=f"best path, or {DEFAULT_BEAM} with any option below",
-        ),
-    ] = None,
-    lm: Annotated[
-        str | None, Option("--lm", metavar="FILE", help="An ARPA file, or the name of a language model in EXP.")
-    ] = None,
-    lexicon: Annotated[Path | None, Option(metavar="FILE", help="Write only these words.")] = None,
-    hotwords: Annotated[Path | None, Option(metavar="FILE", help="Favour these words or phrases, one a line.")] = None,
-    lm_weight: Annotated[
-        float | None,
-        Option(metavar="X", min=0, callback=_finite, help="Of the LM's natural log.", show_default="tuned on dev"),
-    ] = None,
-    word_bonus: Annotated[
-        float | None, Option(metavar="X", callback=_finite, help="Nats for each word.", show_default="tuned on dev")
-    ] = None,
-    hotword_bonus: Annotated[
-        float | None, Option(metavar="X", callback=_finite, help="Nats for each letter of a hotword.", show_default="1")
-    ] = None,
+    beam: search.Beam = None,
+    lm: search.Lm = None,
+    lexicon: search.Lexicon = None,
+    hotwords: search.Hotwords = None,
+    lm_weight: Annotated[float | None, search.lm_weight_option("tuned on dev")] = None,
+    word_bonus: Annotated[float | None, search.word_bonus_option("tuned on dev")] = None,
+    hotword_bonus: search.HotwordBonus = None,
     device: Device = DEFAULT_DEVICE,
+    precision: NetworkPrecision = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Transcribe a set."""
-    if (lm_weight is not None and lm is None) or (hotword_bonus is not None and hotwords is None):
-        raise typer.BadParameter("--lm-weight goes with --lm, and --hotword-bonus with --hotwords")
+    search.check_weights(lm, lm_weight, hotwords, hotword_bonus)
+    from asrkit.recognition.search_options import SearchOptions
     from asrkit.stages.decode import decode
-    from asrkit.stages.search_setup import SearchOptions
 
     options = SearchOptions(beam, lm, lexicon, hotwords, lm_weight, word_bonus, hotword_bonus)
-    emit_stage(decode(exp, set_name, model, options, device), as_json)
+    emit_stage(decode(exp, set_name, model, options, device, precision), as_json)

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 import asrkit
-from asrkit.cli import decoding, prep
+from asrkit.cli import decoding, prep, transcription
 from asrkit.cli.options import (
     DEFAULT_DEVICE,
     DEFAULT_SET,
@@ -31,7 +31,7 @@ from asrkit.errors import AsrkitError
 from asrkit.formats.transcript_files import TranscriptFormat
 
 SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
-_PIPELINE = ("prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
+_PIPELINE = ("transcribe", "prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
 
 
 class _InPipelineOrder(TyperGroup):
@@ -47,6 +47,7 @@ app = typer.Typer(
 )
 app.add_typer(prep.app, name="prep")
 app.add_typer(decoding.app)
+app.add_typer(transcription.app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -55,7 +56,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(epilog="Try: asrkit prep demo EXP, then asrkit train EXP, asrkit decode EXP and asrkit score EXP.")
+@app.callback(epilog="Try: asrkit transcribe talk.wav, or asrkit prep demo EXP and then train, decode and score EXP.")
 def root(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -70,15 +71,16 @@ def features(
     overrides: Overrides = None,
     config: ConfigSource = None,
     set_name: Annotated[str | None, Option("--set", metavar="NAME", help="Only this set.", show_default="all")] = None,
+    device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
 ) -> None:
-    """Compute filterbanks or MFCCs. Later stages do this themselves where it is missing."""
+    """Compute filterbanks, MFCCs or an encoder's outputs. Later stages do this themselves where it is missing."""
     from asrkit.config import load_config
     from asrkit.experiment import Experiment
     from asrkit.stages.features import compute_features
 
     config = config or Experiment(exp).default_preset()
-    emit_stage(compute_features(exp, load_config(config, overrides or ()).features, set_name), as_json)
+    emit_stage(compute_features(exp, load_config(config, overrides or ()), set_name, device), as_json)
 
 
 @app.command(epilog="Example: asrkit train exp/timit -c bilstm training.epochs=30")
@@ -89,19 +91,20 @@ def train(
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The model's name.", show_default="CONFIG's name")
     ] = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="M", help="Start from a model trained here, with its settings.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Delete any model of this name and start anew.")] = False,
     device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
 ) -> None:
     """Train a model, keeping its best epoch on dev. The same command resumes a run that was stopped."""
-    from asrkit.config import load_config
-    from asrkit.experiment import Experiment
+    from asrkit.stages.train_settings import training_settings
 
-    config = config or Experiment(exp).default_preset()
-    settings = load_config(config, overrides or ())  # before torch loads, so that a typo is reported at once
+    # Before torch loads, so that a typo is reported at once.
+    settings, default_name = training_settings(exp, config, overrides or (), start_from)
     from asrkit.stages.train import train
 
-    default_name = "_".join(Path(config or "default").stem.split())
     emit_stage(train(exp, settings, name or default_name, device, overwrite), as_json)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from asrkit.records import Metric
+from asrkit.records import Metric, Precision
 
 DEFAULT_SET = "test"
 DEFAULT_DEVICE = "auto"
@@ -20,12 +20,15 @@ ScoredBy = Annotated[
     Metric | None, Option(case_sensitive=False, help="What to count.", show_default="per for phones, else wer")
 ]
 Device = Annotated[str, Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N.")]
+NetworkPrecision = Annotated[
+    Precision, Option("--precision", help="Of a pretrained network.", show_default="the quickest on this device")
+]
 Model = Annotated[
     str | None,
     Option(
         "--model",
         metavar="M",
-        help="A model's name in EXP, or a model or experiment directory.",
+        help="A model's name in EXP, a model or experiment directory, or a Hugging Face id.",
         show_default="the one trained last",
     ),
 ]

@@ -33,7 +33,7 @@ def _moments(features: Matrix) -> NDArray[np.float64]:
     return moments
 
 
-def _moments_of(features: Matrix, config: FeatureConfig) -> NDArray[np.float64]:
+def moments_of(features: Matrix, config: FeatureConfig) -> NDArray[np.float64]:
     """A waveform's columns are all samples of one signal, so they share their statistics."""
     moments: NDArray[np.float64] = _moments(features)
     if config.kind == "waveform":
@@ -71,7 +71,7 @@ def _extract(utterances: Sequence[Utterance], config: FeatureConfig, problems: l
         waveforms = [samples for _, samples, _ in waiting]
         if waiting and (utterance is utterances[-1] or sum(map(len, waveforms)) >= _SAMPLES_AT_ONCE):
             for (item, _, seconds), features in zip(waiting, compute_features(waveforms, config), strict=True):
-                extracted.append(Extracted(item.id, item.speaker, seconds, features, _moments_of(features, config)))
+                extracted.append(Extracted(item.id, item.speaker, seconds, features, moments_of(features, config)))
             waiting = []
     return extracted
 

@@ -19,6 +19,22 @@ def mean_and_scale(moments: NDArray[np.float64]) -> Matrix:
     return np.stack([mean, (mean_square - mean**2).clip(min=_VARIANCE_FLOOR) ** -0.5]).astype(np.float32)
 
 
+def lone_statistics(moments: NDArray[np.float64], usual: Matrix) -> Matrix:
+    """A speaker's mean and scale, guessed from the moments of a little speech and the training set's `usual` ones."""
+    return mean_and_scale(moments)
+
+
+def normalised_batch(
+    matrices: Sequence[Matrix], statistics: Sequence[Matrix], padded_frames: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Features (utterances, frames, dimension), padded with zeros, and their lengths."""
+    lengths = list(map(len, matrices))
+    padded = np.zeros((len(lengths), padded_frames or max(lengths), matrices[0].shape[1]), dtype=np.float32)
+    for row, matrix, (mean, scale) in zip(padded, matrices, statistics, strict=True):
+        np.multiply(matrix - mean, scale, out=row[: len(matrix)])
+    return torch.from_numpy(padded), torch.tensor(lengths)
+
+
 @dataclass(frozen=True)
 class NormalisedFeatures:
     store: FeatureStore
@@ -28,11 +44,6 @@ class NormalisedFeatures:
         return self.store.index[utterance].frames
 
     def batch(self, utterances: Sequence[str], padded_frames: int | None = None) -> tuple[Tensor, Tensor]:
-        """Features (utterances, frames, dimension), padded with zeros, and their lengths."""
-        lengths = [self.frames(utterance) for utterance in utterances]
-        padded = np.zeros((len(lengths), padded_frames or max(lengths), self.store.dimension), dtype=np.float32)
-        for row, utterance, length in zip(padded, utterances, lengths, strict=True):
-            speaker = self.store.index[utterance].speaker_row
-            mean, scale = mean_and_scale(self.store.moments[speaker]) if self.fixed is None else self.fixed
-            np.multiply(self.store[utterance] - mean, scale, out=row[:length])
-        return torch.from_numpy(padded), torch.tensor(lengths)
+        speakers = (self.store.moments[self.store.index[utterance].speaker_row] for utterance in utterances)
+        statistics = [mean_and_scale(moments) if self.fixed is None else self.fixed for moments in speakers]
+        return normalised_batch([self.store[utterance] for utterance in utterances], statistics, padded_frames)

@@ -12,6 +12,7 @@ from asrkit.errors import AsrkitError
 
 # Where a corpus has one utterance in several forms, the earliest of these is read.
 AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".nist", ".aiff", ".aif", ".au", ".opus", ".ogg", ".mp3")
+_BLOCK_VALUES = 1 << 19
 
 
 @contextmanager
@@ -32,18 +33,35 @@ def audio_length(path: Path) -> tuple[int, int]:
         return file.frames, file.samplerate
 
 
+def _read(file: soundfile.SoundFile, count: int, path: Path) -> NDArray[np.float32]:
+    samples: NDArray[np.float32]
+    if file.subtype == "PCM_16":  # libsndfile's own conversion is several times slower
+        samples = np.multiply(file.read(count, dtype="int16"), 2.0**-15, dtype=np.float32)
+    else:
+        samples = file.read(count, dtype="float32")
+        if not np.isfinite(samples).all():
+            raise AsrkitError(f"{path}: the audio holds NaN or infinite samples; export it again")
+    return samples if samples.ndim == 1 else samples @ np.full(file.channels, 1 / file.channels, np.float32)
+
+
+def _seek(file: soundfile.SoundFile, start: float, end: float | None) -> int:
+    """Go to the start, and count the samples up to the end."""
+    if first := min(round(start * file.samplerate), file.frames):
+        file.seek(first)
+    return int((file.frames if end is None else round(end * file.samplerate)) - first)
+
+
 def read_audio(path: Path, start: float = 0.0, end: float | None = None) -> tuple[NDArray[np.float32], int]:
     """The mean of the channels, in [-1, 1], and the sample rate. `start` and `end` are seconds."""
     with _opened(path) as file:
-        rate = file.samplerate
-        first = min(round(start * rate), file.frames)
-        count = file.frames - first if end is None else round(end * rate) - first
-        if first:
-            file.seek(first)
-        if file.subtype == "PCM_16":  # libsndfile's own conversion is several times slower
-            samples = np.multiply(file.read(count, dtype="int16"), 2.0**-15, dtype=np.float32)
-        else:
-            samples = file.read(count, dtype="float32")
-            if not np.isfinite(samples).all():
-                raise AsrkitError(f"{path}: the audio holds NaN or infinite samples; export it again")
-    return samples if samples.ndim == 1 else samples.mean(axis=1), rate
+        return _read(file, _seek(file, start, end), path), file.samplerate
+
+
+def read_blocks(path: Path, start: float = 0.0, end: float | None = None) -> Iterator[NDArray[np.float32]]:
+    """What `read_audio` gives, a little at a time."""
+    with _opened(path) as file:
+        left = _seek(file, start, end)
+        file.seekable = lambda: False  # or soundfile seeks after each read, which makes an MP3 click
+        while len(block := _read(file, min(left, _BLOCK_VALUES // file.channels), path)):
+            left -= len(block)
+            yield block

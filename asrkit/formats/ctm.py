@@ -1,6 +1,6 @@
 """CTM: `id channel start duration label [confidence]`, in seconds from the utterance's start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from asrkit.errors import AsrkitError
@@ -22,10 +22,14 @@ def read_ctm(path: Path) -> dict[str, list[Interval]]:
     return intervals
 
 
-def write_ctm(path: Path, intervals: Mapping[str, Sequence[Interval]], decimals: int = 3) -> None:
+def ctm_lines(intervals: Mapping[str, Sequence[Interval]], decimals: int = 3) -> Iterator[str]:
     def line(key: str, interval: Interval) -> str:
         start, end = round(interval.start, decimals), round(interval.end, decimals)
         confidence = "" if interval.confidence is None else f" {interval.confidence:.3f}"
         return f"{key} 1 {start:.{decimals}f} {end - start:.{decimals}f} {interval.label}{confidence}"
 
-    write_lines(path, (line(key, interval) for key in sorted(intervals) for interval in intervals[key]))
+    return (line(key, interval) for key in sorted(intervals) for interval in intervals[key])
+
+
+def write_ctm(path: Path, intervals: Mapping[str, Sequence[Interval]], decimals: int = 3) -> None:
+    write_lines(path, ctm_lines(intervals, decimals))

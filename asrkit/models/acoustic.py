@@ -1,7 +1,11 @@
 """An acoustic model: a front end, an encoder and a head, with all that it takes to use them."""
 
 import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import safetensors.torch
@@ -11,15 +15,21 @@ from torch import Tensor, nn
 
 from asrkit.config import Config, config_as_yaml, load_config
 from asrkit.ctc.topology import Topology
+from asrkit.devices import choose_precision
 from asrkit.errors import AsrkitError
-from asrkit.features.framing import Framing
-from asrkit.features.normalisation import NormalisedFeatures, mean_and_scale
-from asrkit.features.store import FeatureStore
+from asrkit.features.framing import FRAMES_PER_SECOND, Framing
+from asrkit.features.normalisation import NormalisedFeatures, lone_statistics, mean_and_scale, normalised_batch
+from asrkit.features.store import FeatureStore, Matrix
 from asrkit.models.encoders import Encoder
 from asrkit.models.front_ends import ConvFrontEnd, DeepConvFrontEnd, FrontEnd, StackFrontEnd
-from asrkit.models.padding import Length, frame_mask, strided_length
+from asrkit.models.interface import Samples, SpeechModel
+from asrkit.models.padding import Length, bucketed, frame_mask, strided_length
 from asrkit.models.waveform import WaveformFrontEnd
+from asrkit.records import Precision
 from asrkit.text.units import Units
+
+if TYPE_CHECKING:  # these load Numba's kernels, which other models do without
+    from asrkit.models.pretrained.encoder import PretrainedEncoder
 
 _FRONT_ENDS = {
     "conv": ConvFrontEnd,
@@ -28,20 +38,39 @@ _FRONT_ENDS = {
     "waveform": WaveformFrontEnd,
 }
 _PRIOR_FLOOR = 1e-5  # dividing by less would bring out a unit that training never saw
+_BATCH_SECONDS = {"cpu": 60.0, "cuda": 1000.0}  # padded: to fit the cache, or to fill a GPU
+_WINDOW_SECONDS = 10.0
+_CUDNN_FLAGS = threading.Lock()
 
 
-class AcousticModel(nn.Module):
-    normalisation: Tensor  # (2, dimension): the training set's mean and scale, if normalisation is global
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """It rounds differently for each shape, which would make outputs depend on the batch. The flag is global."""
+    with _CUDNN_FLAGS, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+def _new_front_end(config: Config, pretrained: "PretrainedEncoder | None") -> FrontEnd:
+    if pretrained:
+        from asrkit.models.pretrained.front_end import PretrainedFrontEnd
+
+        return PretrainedFrontEnd(pretrained, config.model)
+    front_end: FrontEnd = _FRONT_ENDS[config.model.front_end](config.features, config.model)
+    return front_end
+
+
+class AcousticModel(nn.Module, SpeechModel):
+    normalisation: Tensor  # (2, dimension): the training set's mean and scale, unless features are not normalised
     prior: Tensor  # (outputs,): their running mean in training, if criterion.prior_scale is set
 
-    def __init__(self, config: Config, units: Units) -> None:
+    def __init__(self, config: Config, units: Units, pretrained: "PretrainedEncoder | None" = None) -> None:
         super().__init__()
-        self.config, self.units = config, units
-        shape = config.topology
+        self.config, self.units, self.pretrained = config, units, pretrained
+        paths = config.topology
         self.topology = Topology(
-            len(units.tokens), units.blank, shape.kind, shape.sub_units, bool(shape.silence), shape.label_penalty or 0.0
+            len(units.tokens), units.blank, paths.kind, paths.sub_units, bool(paths.silence), paths.label_penalty or 0.0
         )
-        self.front_end: FrontEnd = _FRONT_ENDS[config.model.front_end](config.features, config.model)
+        self.front_end = _new_front_end(config, pretrained)
         self.encoder = Encoder(self.front_end.width, config.model)
         outputs = self.topology.outputs
         output = nn.Linear(self.encoder.width, outputs)
@@ -56,20 +85,36 @@ class AcousticModel(nn.Module):
             # Most frames are blank. Starting there spares the encoder from learning a constant first.
             blanks = np.flatnonzero(self.topology.label_of_column == units.blank)
             output.bias.data[blanks] = math.log(3 * len(units.tokens) / len(blanks))
-        self.register_buffer("normalisation", torch.tensor([[0.0], [1.0]]).repeat(1, config.features.dimension))
+        dimension = (pretrained or config.features).dimension
+        self.register_buffer("normalisation", torch.tensor([[0.0], [1.0]]).repeat(1, dimension))
         if config.criterion.prior_scale:
             self.register_buffer("prior", output.bias.detach().softmax(dim=0))
 
-        rate, framing = config.features.sample_rate, Framing.at(config.features.sample_rate)
-        input_length = framing.length if config.features.is_spectral else framing.shift
-        first_centre = (self.front_end.centre * framing.shift + input_length / 2) / rate
-        # Output frame i stands for frame_shift seconds from frame_offset + i * frame_shift.
-        self.frame_shift = float(self.front_end.stride * framing.shift / rate)
-        self.frame_offset = first_centre - self.frame_shift / 2
+        if pretrained:
+            shape = pretrained.shape
+            rate, shift, centre = shape.sampling_rate, shape.hop, shape.first_centre
+        else:
+            rate, (length, shift) = config.features.sample_rate, Framing.at(config.features.sample_rate)
+            centre = (length if config.features.is_spectral else shift) / 2
+        self.sample_rate, self.input_rate = rate, rate / shift if pretrained else FRAMES_PER_SECOND
+        self.frame_shift = float(self.front_end.stride * shift / rate)
+        self.frame_offset = (self.front_end.centre * shift + centre) / rate - self.frame_shift / 2
+        self.window_seconds = pretrained.shape.window_seconds if pretrained else _WINDOW_SECONDS
 
     @property
     def device(self) -> torch.device:
         return self.normalisation.device
+
+    @property
+    def precision(self) -> Precision:
+        return choose_precision(self.pretrained.precision, self.device) if self.pretrained else "float32"
+
+    @property
+    def batch_seconds(self) -> float:
+        return self.pretrained.batch_seconds if self.pretrained else _BATCH_SECONDS[self.device.type]
+
+    def pretrained_parameters(self) -> list[Tensor]:
+        return [tensor for name, tensor in self.named_parameters() if name.startswith("front_end.tuned.")]
 
     def output_frames(self, input_frames: Length) -> Length:
         return strided_length(input_frames, self.front_end.stride)
@@ -89,7 +134,7 @@ class AcousticModel(nn.Module):
         return self.divided_by_prior(logits).log_softmax(dim=-1)
 
     def fit_normalisation(self, store: FeatureStore) -> None:
-        if self.config.features.normalise == "global":
+        if self.config.features.normalise != "none":
             self.normalisation.copy_(torch.from_numpy(mean_and_scale(np.sum(store.moments, axis=0))))
 
     def inputs_from(self, store: FeatureStore) -> NormalisedFeatures:
@@ -105,10 +150,33 @@ class AcousticModel(nn.Module):
         hidden = self.front_end(features * frame_mask(on_device, features.shape[1]), on_device)
         return self.head(self.encoder(hidden, self.output_frames(on_device))[-1]), self.output_frames(lengths)
 
+    def score_batch(self, features: Tensor, lengths: Tensor) -> list[Matrix]:
+        """Each utterance's (frames, outputs) log-probabilities in float32."""
+        with torch.inference_mode(), _without_tf32() if self.device.type == "cuda" else nullcontext():
+            logits, lengths = self(features.to(self.device), lengths)
+            scores = self.log_probs(logits).cpu().numpy()
+        return [padded[:length] for padded, length in zip(scores, lengths.tolist(), strict=True)]
+
+    def score_waveforms(self, waveforms: Sequence[Samples]) -> list[Matrix]:
+        from asrkit.features.extraction import moments_of
+        from asrkit.features.spectral import compute_features
+
+        config, usual = self.config.features, self.normalisation.cpu().numpy()
+        if config.kind == "symbols":
+            raise AsrkitError("this model reads the toy task's symbols, not audio")
+        matrices = self.pretrained.features(waveforms) if self.pretrained else compute_features(waveforms, config)
+        by_speaker = config.normalise == "speaker"
+        statistics = [
+            lone_statistics(moments_of(matrix, config), usual) if by_speaker else usual for matrix in matrices
+        ]
+        return self.score_batch(*normalised_batch(matrices, statistics, bucketed(max(map(len, matrices)))))
+
 
 def save_model(model: AcousticModel, directory: Path) -> None:
     (directory / "config.yaml").write_text(config_as_yaml(model.config), encoding="utf-8")
     model.units.save(directory)
+    if model.pretrained:
+        model.pretrained.save(directory)
     (directory / "model.safetensors").write_bytes(safetensors.torch.save(weights_of(model)))
 
 
@@ -123,7 +191,12 @@ def load_model(directory: Path, device: torch.device, weights: Path | None = Non
     try:
         if config.units.kind == "auto":
             raise RuntimeError("config.yaml does not give units.kind")
-        model = AcousticModel(config, Units.load(directory, config.units.kind))
+        pretrained = None
+        if config.features.kind == "pretrained":
+            from asrkit.models.pretrained.encoder import PretrainedEncoder
+
+            pretrained = PretrainedEncoder.load(directory, config.pretrained, device)
+        model = AcousticModel(config, Units.load(directory, config.units.kind), pretrained)
         model.load_state_dict(safetensors.torch.load_file(weights or directory / "model.safetensors"))
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise AsrkitError(f"{directory}: the model's files are damaged or do not match: {error}") from error

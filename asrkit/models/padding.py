@@ -8,6 +8,12 @@ from torch import Tensor
 
 Length = TypeVar("Length", int, Tensor)
 
+FRAME_BUCKET = 32  # each new shape costs the convolution libraries a compilation, so lengths are rounded up
+
+
+def bucketed(frames: int) -> int:
+    return max(1, -(-frames // FRAME_BUCKET)) * FRAME_BUCKET
+
 
 def frame_mask(lengths: Tensor, frames: int) -> Tensor:
     """(utterances, frames, 1): true in real frames."""

@@ -1,1 +1,1 @@
-"""From features to scores, words and times."""
+"""From audio or features to scores, words and times."""

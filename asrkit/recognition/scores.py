@@ -2,19 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-import torch
-
 from asrkit.features.normalisation import NormalisedFeatures
 from asrkit.features.store import Matrix
 from asrkit.models.acoustic import AcousticModel
-
-_BATCH_FRAMES = {"cpu": 6_000, "cuda": 100_000}  # padded input frames: to fit the cache, or to fill a GPU
-FRAME_BUCKET = 32  # each new shape costs the convolution libraries a compilation, so lengths are rounded up
-
-
-def bucketed(frames: int) -> int:
-    return max(1, -(-frames // FRAME_BUCKET)) * FRAME_BUCKET
+from asrkit.models.padding import bucketed
 
 
 def fill_batches(frames_shortest_first: Iterable[int], budget: int) -> list[range]:
@@ -34,12 +25,7 @@ def log_probabilities(
     """Each utterance with its (frames, outputs) log-probabilities in float32, shortest first."""
     model.eval()
     ordered = sorted(utterances, key=features.frames)
-    for batch in fill_batches(map(features.frames, ordered), _BATCH_FRAMES[model.device.type]):
+    for batch in fill_batches(map(features.frames, ordered), round(model.batch_seconds * model.input_rate)):
         names = ordered[batch.start : batch.stop]
         inputs, lengths = features.batch(names, bucketed(features.frames(names[-1])))
-        # TensorFloat-32 rounds differently for each shape, which would make outputs depend on the batch.
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            logits, lengths = model(inputs.to(model.device), lengths)
-            scores: np.ndarray = model.log_probs(logits).cpu().numpy()
-        for name, padded, length in zip(names, scores, lengths.tolist(), strict=True):
-            yield name, padded[:length]
+        yield from zip(names, model.score_batch(inputs, lengths), strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from asrkit.ctc.viterbi import Span, align_labels
 from asrkit.features.store import Matrix
-from asrkit.models.acoustic import AcousticModel
+from asrkit.models.interface import SpeechModel
 from asrkit.records import Interval
 from asrkit.text.units import SpeltWord
 
@@ -17,7 +17,7 @@ from asrkit.text.units import SpeltWord
 MOST_WIDENING = 0.08
 
 
-def token_times(spans: Sequence[Span], tokens: Sequence[str], model: AcousticModel, seconds: float) -> list[Interval]:
+def token_times(spans: Sequence[Span], tokens: Sequence[str], model: SpeechModel, seconds: float) -> list[Interval]:
     starts = [model.frame_offset + span.start * model.frame_shift for span in spans]
     ends = [model.frame_offset + span.end * model.frame_shift for span in spans]
     widening = MOST_WIDENING if model.has_spikes else 0.0
@@ -47,12 +47,12 @@ def word_times(words: Iterable[SpeltWord], tokens: Sequence[Interval]) -> list[I
 
 
 def timed_words(
-    words: Iterable[SpeltWord], spans: Sequence[Span], model: AcousticModel, seconds: float
+    words: Iterable[SpeltWord], spans: Sequence[Span], model: SpeechModel, seconds: float
 ) -> list[Interval]:
     return word_times(words, token_times(spans, [""] * len(spans), model, seconds))
 
 
-def align_tokens(log_probs: Matrix, tokens: Sequence[str], model: AcousticModel, seconds: float) -> list[Interval]:
+def align_tokens(log_probs: Matrix, tokens: Sequence[str], model: SpeechModel, seconds: float) -> list[Interval]:
     """A token that the model lacks matches whichever of its own is likeliest, and has confidence 0."""
     units = model.units
     unknown = len(units.tokens)

@@ -1,16 +1,13 @@
-"""Parsed language models in the user's cache directory. Losing the cache, or having none, only costs time."""
+"""Parsed language models in the user's cache directory."""
 
-import hashlib
-import shutil
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import platformdirs
+
+from asrkit.cache import cache_entry, fill_entry
 
 Fields = dict[str, Any]
 
@@ -26,31 +23,22 @@ def _read(entry: Path) -> Fields:
     return plain | {name: np.asarray(np.load(entry / f"{name}.npy", mmap_mode="c")) for name in array_names}
 
 
-def _write(entry: Path, fields: Fields) -> None:
-    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # a model gives away the text that it was made from
+def _write(directory: Path, fields: Fields) -> None:
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in fields.items() if name not in arrays}
-    with tempfile.TemporaryDirectory(dir=entry.parent, ignore_cleanup_errors=True) as partial:
-        for name, array in arrays.items():
-            np.save(Path(partial, name), array)
-        Path(partial, _PLAIN_FIELDS).write_bytes(msgspec.json.encode([plain, list(arrays)]))
-        shutil.rmtree(entry, ignore_errors=True)
-        Path(partial).rename(entry)
-    for old in sorted(entry.parent.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-MODELS_KEPT]:
-        shutil.rmtree(old, ignore_errors=True)
+    for name, array in arrays.items():
+        np.save(directory / name, array)
+    (directory / _PLAIN_FIELDS).write_bytes(msgspec.json.encode([plain, list(arrays)]))
 
 
 def cached(source: Path, parse: Callable[[], Fields]) -> Fields:
     """What `parse` gives for the file as it is now."""
-    status = source.stat()
-    if status.st_size < SMALLEST_CACHED:
+    if source.stat().st_size < SMALLEST_CACHED:
         return parse()
-    stamp = _LAYOUT, source.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-    entry = platformdirs.user_cache_path("asrkit") / "lm" / hashlib.sha256(ascii(stamp).encode()).hexdigest()[:32]
+    entry = cache_entry("lm", [source], _LAYOUT)
     try:
         fields = _read(entry)
     except (OSError, ValueError, EOFError, msgspec.DecodeError):
         fields = parse()
-        with suppress(OSError):
-            _write(entry, fields)
+        fill_entry(entry, lambda directory: _write(directory, fields), MODELS_KEPT)
     return fields

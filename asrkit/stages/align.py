@@ -12,10 +12,10 @@ from asrkit.features.store import Matrix
 from asrkit.formats.ctm import read_ctm, write_ctm
 from asrkit.formats.tables import write_table
 from asrkit.formats.textgrid import write_textgrid
-from asrkit.models.acoustic import load_model
+from asrkit.models.opening import open_model
 from asrkit.recognition.timing import align_tokens, word_times
 from asrkit.records import Interval, Summary, Utterance
-from asrkit.stages.inference import ScoredSet
+from asrkit.stages.inference import scored_set
 from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
 from asrkit.text.lexicon import pronounce
 from asrkit.text.units import SILENT_TOKENS, SpeltWord, Units
@@ -89,14 +89,14 @@ def align(root: Path, set_name: str, wanted_model: str | None = None, device_nam
     workspace, device = Workspace(root), choose_device(device_name)
     inputs = [*workspace.audio_files(set_name), workspace.data(set_name) / "text"]
     location = workspace.open_model(wanted_model)
-    if location.unit_kind == "phones":
+    if location.units.kind == "phones":
         inputs += workspace.transcript_files(set_name, as_phones=True) + _reference_files(workspace, set_name)
 
     def fill(directory: Path) -> Summary:
-        model = load_model(location.directory, device)
+        model = open_model(location.published or location.directory, device)
         utterances = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
         transcripts, left_out = _transcripts(workspace, set_name, utterances, model.units)
-        scored = ScoredSet(workspace, model, set_name)
+        scored = scored_set(workspace, model, set_name)
 
         def work(key: str, log_probs: Matrix) -> list[Interval] | str:
             try:
@@ -127,5 +127,5 @@ def align(root: Path, set_name: str, wanted_model: str | None = None, device_nam
         write_table(directory / "left_out", left_out)
         return {"model": location.name, "set": set_name, "utterances": len(words), "left_out": len(left_out)}
 
-    record = workspace.record("align", {}, inputs + workspace.model_files(location))
+    record = workspace.record("align", {}, inputs + location.files)
     return produce(workspace.alignment(location.name, set_name), record, fill)

@@ -28,11 +28,11 @@ def fresh_decodes(workspace: Workspace, set_name: str) -> list[Path]:
 def _scored_decode(scorer: DecodeScorer, directory: Path, metric: Metric | None) -> ScoredDecode:
     record, root = read_record(directory), scorer.workspace.root
     metric = scorer.metric_of(directory, metric)
-    model = next(root / key for key in record.inputs if key.endswith("/config.yaml")).parent
+    config = next((root / key for key in record.inputs if key.endswith("/config.yaml")), None)
     settings, training_data = {}, ""
-    if (model / RECORD_NAME).exists():  # one from outside the experiment may be out of reach
-        settings = flat_settings(load_config(str(model / "config.yaml")))
-        training_data = text_digest(read_record(model).inputs.values())
+    if config and config.with_name(RECORD_NAME).exists():  # a published model has none, and others may be out of reach
+        settings = flat_settings(load_config(str(config)))
+        training_data = text_digest(read_record(config.parent).inputs.values())
     counts = scorer.score(directory, metric).utterances
     return ScoredDecode(directory.parents[1].name, directory.name, metric, settings, training_data, counts)
 

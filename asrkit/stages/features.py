@@ -1,17 +1,26 @@
 """`features`: compute each set's features into a memory-mapped store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from asrkit.config import FeatureConfig
+from asrkit.config import Config, FeatureConfig
 from asrkit.console import inform, progress, warn
 from asrkit.errors import AsrkitError, raise_problems
-from asrkit.experiment import SYMBOLS_TABLE
+from asrkit.experiment import SYMBOLS_TABLE, feature_kind
 from asrkit.features.store import Extracted, FeatureStore, write_store
 from asrkit.formats.tables import read_rows
-from asrkit.records import Summary
+from asrkit.models.pretrained.files import find_published
+from asrkit.records import Summary, Utterance
 from asrkit.stage_record import read_record
+from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.workspace import StageResult, Workspace, produce
+
+if TYPE_CHECKING:  # filterbanks are computed without torch
+    import torch
+
+    from asrkit.models.acoustic import AcousticModel
+    from asrkit.models.pretrained.encoder import PretrainedEncoder
 
 
 def _read_symbols(path: Path, config: FeatureConfig) -> dict[str, list[int]]:
@@ -24,12 +33,33 @@ def _read_symbols(path: Path, config: FeatureConfig) -> dict[str, list[int]]:
     return {key: list(map(int, row.value.split())) for key, row in rows.items()}
 
 
-def _compute_set(workspace: Workspace, config: FeatureConfig, set_name: str) -> StageResult:
+def _encoded(utterances: Sequence[Utterance], encoder: "PretrainedEncoder") -> Iterator[Extracted]:
+    from asrkit.recognition.encoding import encode_utterances
+
+    return encode_utterances(utterances, encoder)
+
+
+def open_encoder(workspace: Workspace, config: Config, device: "torch.device") -> "PretrainedEncoder":
+    from asrkit.models.pretrained.encoder import PretrainedEncoder
+
+    if not (wanted := config.pretrained.encoder):
+        raise AsrkitError("pretrained.encoder is not set; -c pretrained sets it")
+    if not (files := find_published(wanted, needs_head=False)):
+        raise AsrkitError(f"pretrained.encoder is {wanted}: neither a directory with config.json nor a Hugging Face id")
+    contents = [files.directory.name] if files.is_from_hub else list(map(workspace.digests.of, files.weights))
+    identity = text_digest([*contents, files.language or "", repr(files.shape)])
+    return PretrainedEncoder.of(files, identity, config.pretrained, device)
+
+
+def _compute_set(
+    workspace: Workspace, config: FeatureConfig, encoder: "PretrainedEncoder | None", set_name: str
+) -> StageResult:
     inputs = workspace.audio_files(set_name)
     if workspace.holds_symbols(set_name) != (config.kind == "symbols"):
         held, remedy = ("symbols", "use -c toy") if config.kind != "symbols" else ("audio", "that is for `prep toy`")
         raise AsrkitError(f"{set_name} holds {held}, but features.kind is {config.kind}; {remedy}")
-    settings = {
+    kind = feature_kind(config)
+    settings: Summary = {
         "kind": config.kind,
         "bins": config.mel_bins,
         "dimension": config.dimension,
@@ -37,10 +67,14 @@ def _compute_set(workspace: Workspace, config: FeatureConfig, set_name: str) -> 
         "deltas": config.deltas,
         "sample_rate": config.sample_rate,
     }
+    if encoder:
+        layers = {"summed": encoder.summed, "beside": encoder.frozen if encoder.tuned else None}
+        settings = {"kind": config.kind, "encoder": encoder.identity, **layers}
+        kind = f"pretrained-{text_digest([ascii(settings)])[:8]}"
     record = workspace.record("features", settings, inputs)
     if workspace.digests.changed_inputs(read_record(workspace.data(set_name))):
         warn(f"the audio of {set_name} has changed since `asrkit prep`; using it as it is now")
-    directory = workspace.features(config, set_name)
+    directory = workspace.features(kind, set_name)
 
     def extracted() -> Iterator[Extracted]:
         # Numba loads only if there is work to do.
@@ -52,25 +86,30 @@ def _compute_set(workspace: Workspace, config: FeatureConfig, set_name: str) -> 
         utterances = sorted(workspace.utterances(set_name), key=lambda utterance: utterance.speaker)
         inform(f"Computing {directory.parent.name} for {len(utterances)} utterances of {set_name}.")
         with progress(f"Features of {set_name}", len(utterances)) as advance:
-            for item in extract_features(utterances, config):
+            for item in _encoded(utterances, encoder) if encoder else extract_features(utterances, config):
                 yield item
                 advance(1)
 
     def fill(partial: Path) -> Summary:
-        return {"frames": write_store(partial, extracted()), "dimension": config.dimension}
+        return {"frames": write_store(partial, extracted()), "dimension": (encoder or config).dimension}
 
     return produce(directory, record, fill)
 
 
-def open_features(workspace: Workspace, config: FeatureConfig, set_name: str) -> FeatureStore:
-    """The set's features, computed first if they are missing or stale."""
-    return FeatureStore(_compute_set(workspace, config, set_name).output, config.dimension)
+def open_features(workspace: Workspace, model: "AcousticModel", set_name: str) -> FeatureStore:
+    """The set's features for the model, computed first if they are missing or stale."""
+    config, encoder = model.config.features, model.pretrained
+    return FeatureStore(_compute_set(workspace, config, encoder, set_name).output, (encoder or config).dimension)
 
 
-def compute_features(root: Path, config: FeatureConfig, set_name: str | None = None) -> StageResult:
-    """For one set, or for all."""
-    workspace = Workspace(root)
+def compute_features(root: Path, config: Config, set_name: str | None = None, device_name: str = "auto") -> StageResult:
+    """For one set, or for all. Only a pretrained encoder uses the device."""
+    workspace, encoder = Workspace(root), None
     names = [set_name] if set_name else workspace.require_sets()
-    results = {name: _compute_set(workspace, config, name) for name in names}
+    if config.features.kind == "pretrained":
+        from asrkit.devices import choose_device
+
+        encoder = open_encoder(workspace, config, choose_device(device_name))
+    results = {name: _compute_set(workspace, config.features, encoder, name) for name in names}
     summary = {"sets": {name: result.summary for name, result in results.items()}}
     return StageResult(results[names[0]].output.parent, summary, all(result.skipped for result in results.values()))

@@ -1,5 +1,6 @@
 """What `decode` and `align` share: a model's scores for each utterance of a set."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
@@ -7,9 +8,13 @@ import torch
 
 from asrkit.console import inform, progress
 from asrkit.devices import describe
+from asrkit.errors import AsrkitError, raise_problems
 from asrkit.features.store import Matrix
+from asrkit.formats.tables import read_table
 from asrkit.models.acoustic import AcousticModel
+from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
+from asrkit.recognition.recordings import Recording, as_one_matrix, score_recordings
 from asrkit.recognition.scores import log_probabilities
 from asrkit.stages.features import open_features
 from asrkit.stages.workspace import Workspace
@@ -17,22 +22,64 @@ from asrkit.stages.workspace import Workspace
 Result = TypeVar("Result")
 
 
-class ScoredSet:
-    def __init__(self, workspace: Workspace, model: AcousticModel, set_name: str) -> None:
-        self.model, self.set_name = model, set_name
-        self.store = open_features(workspace, model.config.features, set_name)
+class ScoredSet(ABC):
+    model: SpeechModel
+    set_name: str
+    utterances: dict[str, float]  # each one's seconds
 
     def seconds(self, utterance: str) -> float:
-        return self.store.index[utterance].seconds
+        return self.utterances[utterance]
+
+    @abstractmethod
+    def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]: ...
 
     def map(
         self, activity: str, work: Callable[[str, Matrix], Result], utterances: Collection[str], threaded: bool = False
     ) -> Iterator[tuple[str, Result]]:
         """Call `work` on each utterance's log-probabilities. Threads pay only if it mostly runs without the GIL."""
         inform(f"{activity} {len(utterances)} utterances of {self.set_name} on {describe(self.model.device)}.")
-        scored = log_probabilities(self.model, self.model.inputs_from(self.store), utterances)
         threads = torch.get_num_threads() if threaded else 1
         with progress(activity, len(utterances)) as advance:
-            for result in ordered_map(lambda item: (item[0], work(*item)), scored, threads):
+            for result in ordered_map(lambda item: (item[0], work(*item)), self._scores(utterances), threads):
                 yield result
                 advance(1)
+
+
+class _FromFeatures(ScoredSet):
+    model: AcousticModel
+
+    def __init__(self, workspace: Workspace, model: AcousticModel, set_name: str) -> None:
+        self.model, self.set_name, self._store = model, set_name, open_features(workspace, model, set_name)
+        self.utterances = {key: entry.seconds for key, entry in self._store.index.items()}
+
+    def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]:
+        return log_probabilities(self.model, self.model.inputs_from(self._store), utterances)
+
+
+class _FromAudio(ScoredSet):
+    def __init__(self, workspace: Workspace, model: SpeechModel, set_name: str) -> None:
+        if workspace.holds_symbols(set_name):
+            raise AsrkitError(f"{set_name} holds symbols, and a published model needs audio")
+        self.model, self.set_name = model, set_name
+        self._by_id = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
+        durations = read_table(workspace.data(set_name) / "utt2dur")
+        self.utterances = {key: float(durations.get(key, 0)) for key in self._by_id}
+
+    def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]:
+        problems, chosen = [], [self._by_id[key] for key in utterances]
+        recordings = (Recording(utterance.audio, *(utterance.segment or ())[1:]) for utterance in chosen)
+        for key, (recording, pieces) in zip(utterances, score_recordings(self.model, recordings), strict=True):
+            log_probs = as_one_matrix(pieces, self.model)
+            self.utterances[key] = recording.seconds
+            if recording.error:
+                problems.append(str(recording.error))
+            else:
+                yield key, log_probs
+        raise_problems(sorted(set(problems)))
+
+
+def scored_set(workspace: Workspace, model: SpeechModel, set_name: str) -> ScoredSet:
+    """A model trained here reads stored features, and a published one the audio."""
+    if isinstance(model, AcousticModel):
+        return _FromFeatures(workspace, model, set_name)
+    return _FromAudio(workspace, model, set_name)

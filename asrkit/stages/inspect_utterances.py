@@ -91,7 +91,7 @@ def inspect_utterances(
     device: torch.device,
 ) -> list[Inspection]:
     model = load_model(location.directory, device)
-    store, as_phones = open_features(workspace, model.config.features, set_name), model.units.kind == "phones"
+    store, as_phones = open_features(workspace, model, set_name), model.units.kind == "phones"
     chosen = _choose(store, counts, wanted)
     files = {"phones": workspace.reference_times(set_name, True), "words": workspace.reference_times(set_name, False)}
     tiers = {name: read_ctm(path) for name, path in files.items() if path.exists()}
@@ -109,11 +109,11 @@ def inspect_utterances(
     final_scores = add_outputs(location.name, model, store)
     if directory := _contrasting_model(workspace, model):
         other = load_model(directory, device)
-        add_outputs(directory.name, other, open_features(workspace, other.config.features, set_name))
+        add_outputs(directory.name, other, open_features(workspace, other, set_name))
 
     transcripts = workspace.transcripts(set_name, as_phones)[0]
     spelt, unusable = make_examples(model, model.inputs_from(store), {key: transcripts[key] for key in chosen})
-    timed, _ = with_given_times(spelt, transcripts, tiers.get("phones" if as_phones else "words", {}), model.units)
+    timed, _ = with_given_times(spelt, transcripts, tiers.get("phones" if as_phones else "words", {}), model)
     examples = {example.id: example for example in [*spelt, *timed]}
     for key, reason in unusable.items():
         found[key].why_no_trellis = reason

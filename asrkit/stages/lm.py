@@ -16,7 +16,6 @@ from asrkit.search.kneser_ney import estimate
 from asrkit.search.language_model import END, START, UNKNOWN, LanguageModel
 from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
-from asrkit.text.units import Units
 
 Sentences = Iterable[Sequence[str]]
 
@@ -104,9 +103,9 @@ def lm_in_experiment(
     workspace.prepared("train")
     needs_model = units == "tokens" or wanted_model or (units is None and workspace.models())
     model = workspace.find_model(wanted_model) if needs_model else None
-    is_scored_on_phones = workspace.has_phones("train") and (model is None or model.unit_kind == "phones")
+    is_scored_on_phones = workspace.has_phones("train") and (model is None or model.units.kind == "phones")
     units = units or ("phones" if is_scored_on_phones and not texts else "words")
-    speller = Units.load(model.directory, model.unit_kind) if model and units == "tokens" else None
+    speller = model.units if model and units == "tokens" else None
     as_phones = units == "phones" or (speller is not None and speller.kind == "phones")
     directory, aside = workspace.language_model(name or f"{units}{order}"), _set_aside(workspace)
 
@@ -122,6 +121,7 @@ def lm_in_experiment(
     sets = ["train"] if aside else ["train", "dev"]
     inputs = [path for set_name in sets for path in workspace.transcript_files(set_name, as_phones)]
     inputs += [path.resolve(strict=True) for path in [*texts, *filter(None, [held_out])]]
-    inputs += [workspace.phones_file] * as_phones + ([model.directory / "tokens.txt"] if speller and model else [])
+    vocabulary = [] if model is None else model.files if model.published else [model.directory / "tokens.txt"]
+    inputs += [workspace.phones_file] * as_phones + (vocabulary if speller else [])
     settings = {"order": order, "units": units, "texts": len(texts), "set_aside": text_digest(aside)}
     return produce(directory, workspace.record("lm", settings, inputs), fill)

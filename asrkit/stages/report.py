@@ -11,6 +11,7 @@ from asrkit.errors import AsrkitError
 from asrkit.experiment import METRICS_FILE, ModelLocation, latest
 from asrkit.formats.atomic import write_atomically
 from asrkit.formats.lines import read_lines
+from asrkit.recognition.search_options import SearchOptions
 from asrkit.records import Summary
 from asrkit.report.page import Featured, Findings, PageWriter
 from asrkit.stage_record import RECORD_NAME, locked, read_record, replacing
@@ -18,7 +19,6 @@ from asrkit.stages.compare import comparison_of, fresh_decodes
 from asrkit.stages.decode import decode
 from asrkit.stages.inspect_utterances import inspect_utterances
 from asrkit.stages.score import DecodeScorer
-from asrkit.stages.search_setup import SearchOptions
 from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace
 
 
@@ -48,9 +48,10 @@ def _model_row(name: str, directory: Path, history: Sequence[Summary]) -> Summar
 def _featured(scorer: DecodeScorer, location: ModelLocation, decoded: Path, options: ReportOptions) -> Featured:
     metric = scorer.metric_of(decoded, None)
     score, device = scorer.score(decoded, metric), choose_device(options.device)
-    drawn = inspect_utterances(
-        scorer.workspace, location, scorer.set_name, score.utterances, options.utterances, device
-    )
+    if location.published and options.utterances:
+        raise AsrkitError(f"only a model trained here can be drawn on an utterance, and {location.shown} was not")
+    chosen = scorer.set_name, score.utterances, options.utterances
+    drawn = [] if location.published else inspect_utterances(scorer.workspace, location, *chosen, device)
     return Featured(f"{location.name}/{decoded.name}", score, scorer.summarise(score, metric), drawn)
 
 
@@ -63,7 +64,7 @@ def report(root: Path, options: ReportOptions) -> StageResult:
     featured = None
     if options.model or options.utterances or workspace.models() or not (models or decodes):
         location = workspace.open_model(options.model)
-        models[location.name] = location.directory
+        models |= {} if location.published else {location.name: location.directory}
         if not (decoded := latest([path for path in decodes if path.parents[1].name == location.name])):
             decodes.append(decoded := decode(root, set_name, options.model, SearchOptions(), options.device).output)
         featured = _featured(scorer, location, decoded, options)

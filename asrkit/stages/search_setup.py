@@ -1,49 +1,35 @@
 """From `decode`'s options to a beam decoder, with its weights tuned on dev."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
 from asrkit.console import inform, warn
-from asrkit.errors import AsrkitError, name_some
-from asrkit.experiment import ARPA_FILE, DEV_UTTERANCES, ModelLocation, finished
+from asrkit.errors import name_some
+from asrkit.experiment import ARPA_FILE, DEV_UTTERANCES, ModelLocation, find_lm, finished
 from asrkit.features.store import Matrix
-from asrkit.formats.lines import read_lines
-from asrkit.models.acoustic import AcousticModel
+from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
-from asrkit.records import DEFAULT_BEAM, Lexicon, Metric, Summary
+from asrkit.recognition.search_options import SearchOptions, new_decoder
+from asrkit.records import DEFAULT_BEAM, Metric, Summary
 from asrkit.scoring.error_rate import score_transcripts
 from asrkit.search.decoder import BeamDecoder
 from asrkit.search.tuning import LM_WEIGHTS, WORD_BONUSES, Weights, tune
 from asrkit.stage_record import read_record
 from asrkit.stages.fingerprints import text_digest
-from asrkit.stages.inference import ScoredSet
+from asrkit.stages.inference import scored_set
 from asrkit.stages.workspace import Workspace
-from asrkit.text.lexicon import read_lexicon
+from asrkit.text.alphabet import case_of
 
 MOST_TUNING_SECONDS = 3600  # of dev, whose scores stay in memory
 
 
-class SearchOptions(NamedTuple):
-    beam: int | None = None
-    lm: str | None = None
-    lexicon: Path | None = None
-    hotwords: Path | None = None
-    lm_weight: float | None = None
-    word_bonus: float | None = None
-    hotword_bonus: float | None = None
-
-
 def _find_lm(workspace: Workspace, wanted: str) -> Path:
-    own = {directory.name: directory for directory in finished(workspace.root, "lm/*")}
-    path = own.get(wanted, Path(wanted)).resolve()
-    path = path / ARPA_FILE if path.is_dir() else path
-    if not path.is_file():
-        remedy = f"its own are {', '.join(own)}" if own else "`asrkit lm` makes one"
-        raise AsrkitError(f"{wanted} is neither a file nor a language model of {workspace.root}; {remedy}")
-    if path.parent in own.values() and (changed := workspace.digests.changed_inputs(read_record(path.parent))):
+    path = find_lm(wanted, workspace)
+    is_own = path.parent in finished(workspace.root, "lm/*")
+    if is_own and (changed := workspace.digests.changed_inputs(read_record(path.parent))):
         warn(f"the language model {path.parent.name} is stale: since it was made, {name_some(changed)} changed")
     return path
 
@@ -54,13 +40,12 @@ class SearchSetup:
         self.files = {"lm": _find_lm(workspace, options.lm)} if options.lm is not None else {}
         for name, path in ("lexicon", options.lexicon), ("hotwords", options.hotwords):
             self.files |= {name: path.resolve(strict=True)} if path else {}
-        weights = {name: getattr(options, name) for name in ("lm_weight", "word_bonus", "hotword_bonus")}
         self.given: Summary = {name: workspace.digests.key(path) for name, path in self.files.items()}
-        self.given |= {name: value for name, value in weights.items() if value is not None}
+        self.given |= options.weights
         self.beam = options.beam or (DEFAULT_BEAM if self.given else None)
         tunes_bonus = options.word_bonus is None and bool(options.lm or options.lexicon)
         self.tunes = tunes_bonus or (options.lm is not None and options.lm_weight is None)
-        self.writes_phones = location.unit_kind == "phones" and options.lexicon is None
+        self.writes_phones = location.units.kind == "phones" and options.lexicon is None
         is_own = location.directory in workspace.models()
         self._aside = workspace.utterances_set_aside(location.directory) if is_own else []
         self._dev_set = "dev" if "dev" in workspace.sets() else "train" if self._aside else None
@@ -85,43 +70,22 @@ class SearchSetup:
             paths += [self.location.directory / DEV_UTTERANCES] * (self._dev_set == "train")
         return paths
 
-    def _in_corpus_case(self, model: AcousticModel, words: list[str]) -> list[str]:
-        """CMUdict's capitals would all be errors beside transcripts in lower case."""
-        example = model.units.alphabet.letters
-        if model.units.kind == "phones":
-            transcripts = self.workspace.transcripts(self.workspace.sets()[0], as_phones=False)[0]
-            example = "".join(word for words in transcripts.values() for word in words)
-        recase = str.lower if example.islower() else str.upper if example.isupper() else str
-        return [recase(word) for word in words]
+    def recase(self, model: SpeechModel) -> Callable[[str], str]:
+        """For what it writes. A published model's capitals would all be errors beside transcripts in lower case."""
+        return self.workspace.corpus_case() if self.location.published and model.units.kind != "phones" else str
 
-    def decoder(self, model: AcousticModel) -> tuple[BeamDecoder | None, Summary]:
+    def decoder(self, model: SpeechModel) -> tuple[BeamDecoder | None, Summary]:
         """None stands for the best path. Also returns the weights, and how they were chosen."""
-        if self.beam is None:
+        options = self.options._replace(lm=str(self.files["lm"]) if "lm" in self.files else None)
+        by_sound = model.units.kind == "phones" and options.lexicon
+        in_case = self.workspace.corpus_case() if by_sound else case_of(model.units.alphabet.letters)
+        if not (decoder := new_decoder(model, options, in_case)):
             return None, {}
-        decoder = self._untuned(model, self.beam)
         decoder, tuning = self._tuned(decoder, model) if self.tunes else (decoder, {})
         weights = {"lm_weight": decoder.lm_weight if decoder.lm else 0.0, "word_bonus": decoder.word_bonus}
         return decoder, {"weights": weights, **tuning} if any(weights.values()) or tuning else {}
 
-    def _untuned(self, model: AcousticModel, beam: int) -> BeamDecoder:
-        lexicon: Lexicon | None = None
-        hotwords = [line for _, line in read_lines(self.files["hotwords"])] if "hotwords" in self.files else []
-        if "lexicon" in self.files:
-            lexicon, listed = {}, read_lexicon(self.files["lexicon"], bare_words=True)
-            for word, pronunciations in zip(self._in_corpus_case(model, list(listed)), listed.values(), strict=True):
-                lexicon.setdefault(word, []).extend(pronunciations)
-            hotwords = self._in_corpus_case(model, hotwords)
-        return BeamDecoder(
-            model.units.alphabet,
-            lm=self.files.get("lm"),
-            lexicon=lexicon,
-            hotwords=hotwords,
-            beam=beam,
-            topology=model.topology,
-            **{name: value for name, value in self.given.items() if name not in self.files},
-        )
-
-    def _tuned(self, decoder: BeamDecoder, model: AcousticModel) -> tuple[BeamDecoder, Summary]:
+    def _tuned(self, decoder: BeamDecoder, model: SpeechModel) -> tuple[BeamDecoder, Summary]:
         """The network runs once, and the search once for each pair of weights."""
         as_phones = self.writes_phones
         references = self.workspace.transcripts(self._dev_set, as_phones)[0] if self._dev_set else {}
@@ -130,19 +94,21 @@ class SearchSetup:
         if not (self._dev_set and any(references.values())):
             warn("there is no dev set to tune on, so the weights are the defaults")
             return decoder, {}
-        scored = ScoredSet(self.workspace, model, self._dev_set)
+        scored = scored_set(self.workspace, model, self._dev_set)
         keys = sorted(references)[:: 1 + int(sum(map(scored.seconds, references)) / MOST_TUNING_SECONDS)]
         scores: dict[str, Matrix] = dict(scored.map("Tuning on", lambda key, log_probs: log_probs.copy(), keys))
         references = {key: references[key] for key in keys}
         metric: Metric = "per" if as_phones else "wer"
         threads, phone_map = torch.get_num_threads(), self.workspace.phone_map if as_phones else {}
 
+        recase = self.recase(model)
+
         def error_rate(weights: Weights) -> float:
             trial = decoder.with_weights(*weights)
 
             def transcribe(first: int) -> dict[str, list[str]]:
                 found = {key: trial.decode(scores[key]) for key in keys[first::threads]}
-                return {key: ranked[0].text.split() for key, ranked in found.items() if ranked}
+                return {key: recase(ranked[0].text).split() for key, ranked in found.items() if ranked}
 
             parts = ordered_map(transcribe, range(threads), threads)
             hypotheses = {key: words for part in parts for key, words in part.items()}

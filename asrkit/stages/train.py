@@ -1,12 +1,12 @@
 """`train`: train a model on the train set, choosing its best epoch on dev."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from pathlib import Path
 
 import msgspec
 import torch
 
-from asrkit.config import Config, config_of, flat_settings
+from asrkit.config import Config, PretrainedConfig, config_of, flat_settings
 from asrkit.console import inform
 from asrkit.corpora.splits import split
 from asrkit.devices import choose_device, describe
@@ -15,10 +15,11 @@ from asrkit.experiment import DEV_UTTERANCES, METRICS_FILE, SNAPSHOTS
 from asrkit.formats.ctm import read_ctm
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
-from asrkit.models.acoustic import AcousticModel, save_model
+from asrkit.models.acoustic import AcousticModel, load_model, save_model
 from asrkit.records import Summary, Transcripts
 from asrkit.stage_record import RECORD_NAME, StageRecord, discard, locked, read_record, write_record
-from asrkit.stages.features import open_features
+from asrkit.stages.features import open_encoder, open_features
+from asrkit.stages.train_settings import starting_model
 from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace, up_to_date, warn_left_out
 from asrkit.text.units import learn_units
 from asrkit.training.checks import dev_metric
@@ -26,6 +27,7 @@ from asrkit.training.defaults import with_defaults
 from asrkit.training.examples import DevSet, TrainingSet, make_examples
 from asrkit.training.given_times import with_given_times
 from asrkit.training.loop import Trainer
+from asrkit.training.transfer import check_fit, spells_all, transfer
 
 _CHECKPOINT = "checkpoints/last.safetensors"
 
@@ -54,6 +56,8 @@ def _wanted_record(workspace: Workspace, config: Config) -> StageRecord:
     for name in ("train", "dev") if "dev" in workspace.sets() else ("train",):
         inputs += workspace.audio_files(name) + workspace.transcript_files(name, as_phones)
     inputs += filter(None, [_given_alignment(workspace, config), workspace.data("dev") / "utt2spk"])
+    if config.training.start_from:
+        inputs += starting_model(workspace, config.training.start_from).files
     return workspace.record("train", msgspec.to_builtins(config), inputs)
 
 
@@ -92,15 +96,37 @@ def _require_some(usable: Sized, left_out: dict[str, str]) -> None:
         raise AsrkitError(f"no training utterance can be used: {name_with_reasons(left_out)}")
 
 
+def _new_model(
+    workspace: Workspace, config: Config, transcripts: Sequence[Sequence[str]], device: torch.device
+) -> AcousticModel:
+    """With random weights, but for those of a pretrained encoder or of the model that it starts from."""
+    kind, earlier, encoder = config.units.kind, None, None
+    assert kind != "auto"
+    if config.training.start_from:
+        directory = starting_model(workspace, config.training.start_from).directory
+        earlier = load_model(directory, torch.device("cpu"))
+        check_fit(earlier, config)
+        encoder = earlier.pretrained and earlier.pretrained.load(directory, config.pretrained, device)
+    elif config.features.kind == "pretrained":
+        encoder = open_encoder(workspace, config, device)
+    keeps_units = earlier and earlier.config.units == config.units and spells_all(earlier.units, transcripts)
+    units = earlier.units if earlier and keeps_units else learn_units(kind, transcripts, config.units.size)
+    torch.manual_seed(config.training.seed)
+    model = AcousticModel(config, units, encoder)
+    if encoder:
+        encoder.copy_tuned_layers(model.front_end.get_submodule("tuned"))
+    if earlier:
+        transfer(earlier, model)
+    return model
+
+
 def _set_up(workspace: Workspace, config: Config, device: torch.device) -> tuple[Trainer, dict[str, str]]:
     """A trainer with a new model, and why any training utterance is left out."""
-    kind = config.units.kind
-    assert kind != "auto"
-    as_phones, has_dev = kind == "phones", "dev" in workspace.sets()
+    as_phones, has_dev = config.units.kind == "phones", "dev" in workspace.sets()
     transcripts, left_out = workspace.transcripts("train", as_phones)
     _require_some(transcripts, left_out)
     inventory = [workspace.phone_inventory] if as_phones else []
-    units = learn_units(kind, [*transcripts.values(), *inventory], config.units.size)
+    model = _new_model(workspace, config, [*transcripts.values(), *inventory], device)
     if has_dev:
         references, unscored = workspace.transcripts("dev", as_phones)
         warn_left_out(unscored, "dev")
@@ -109,16 +135,15 @@ def _set_up(workspace: Workspace, config: Config, device: torch.device) -> tuple
     if not any(references.values()):
         raise AsrkitError("the dev set holds no words, so no epoch can be chosen as the best")
 
-    store = open_features(workspace, config.features, "train")
-    dev_store = open_features(workspace, config.features, "dev") if has_dev else store
-    torch.manual_seed(config.training.seed)
-    model = AcousticModel(config, units)
-    model.fit_normalisation(store)
+    store = open_features(workspace, model, "train")
+    dev_store = open_features(workspace, model, "dev") if has_dev else store
+    if model.pretrained or not config.training.start_from:
+        model.fit_normalisation(store)
     features, dev_features = model.inputs_from(store), model.inputs_from(dev_store)
     examples, unfit = make_examples(model, features, transcripts)
     left_out |= unfit
     if alignment := _given_alignment(workspace, config):
-        examples, untimed = with_given_times(examples, transcripts, read_ctm(alignment), units)
+        examples, untimed = with_given_times(examples, transcripts, read_ctm(alignment), model)
         left_out |= untimed
     _require_some(examples, left_out)
     warn_left_out(left_out, "training")
@@ -165,8 +190,15 @@ def _refuse_other_model(directory: Path, wanted: StageRecord) -> None:
 def train(root: Path, config: Config, name: str, device_name: str = "auto", overwrite: bool = False) -> StageResult:
     """An unfinished model of this name resumes. One with other settings or data is replaced only on request."""
     workspace, device = Workspace(root), choose_device(device_name)
-    if (config.features.kind == "waveform") != (config.model.front_end == "waveform"):
-        raise AsrkitError("features.kind=waveform and model.front_end=waveform go together; -c waveform sets both")
+    for kind in "waveform", "pretrained":
+        if (config.features.kind == kind) != (config.model.front_end == kind):
+            raise AsrkitError(f"features.kind={kind} and model.front_end={kind} go together; -c {kind} sets both")
+    if config.features.kind != "pretrained" and config.pretrained != PretrainedConfig():
+        raise AsrkitError("the pretrained settings go with -c pretrained")
+    if config.training.start_from and starting_model(
+        workspace, config.training.start_from
+    ).directory == workspace.model(name):
+        raise AsrkitError(f"{name} is the model to start from; give the new one another --name")
     config = with_defaults(config, workspace.has_phones("train"))
     directory, record = workspace.model(name), _wanted_record(workspace, config)
     with locked(directory):

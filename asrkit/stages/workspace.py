@@ -15,6 +15,7 @@ from asrkit.formats.tables import read_phone_map, read_transcripts
 from asrkit.records import Lexicon, PhoneMap, Summary, Transcripts, Utterance
 from asrkit.stage_record import RECORD_NAME, StageRecord, locked, new_record, read_record, replacing, write_record
 from asrkit.stages.fingerprints import Digests
+from asrkit.text.alphabet import case_of
 from asrkit.text.lexicon import pronounce, read_lexicon
 
 UNFINISHED_RECORD = "unfinished.json"  # what a model in training was started with
@@ -122,6 +123,11 @@ class Workspace(Experiment):
                 transcripts[key] = [phone for phones in pronunciations for phone in phones]
         return transcripts, unusable
 
+    def corpus_case(self) -> Callable[[str], str]:
+        """What puts a word in the transcripts' case, if they have only one."""
+        transcripts = self.transcripts(self.sets()[0], as_phones=False)[0]
+        return case_of("".join(word for words in transcripts.values() for word in words))
+
     def utterances_set_aside(self, model: Path) -> list[str]:
         """Those of train that stood in for a dev set when the model was trained."""
         path = model / DEV_UTTERANCES
@@ -131,15 +137,11 @@ class Workspace(Experiment):
         started = sorted(self.root.glob(f"models/[!.]*/{UNFINISHED_RECORD}"))
         return [path.parent for path in started if not path.with_name(RECORD_NAME).exists()]
 
-    def model_files(self, model: ModelLocation) -> list[Path]:
-        return [model.directory / name for name in ("model.safetensors", "config.yaml", "tokens.txt")]
-
     def open_model(self, wanted: str | None) -> ModelLocation:
         """Find the model, say which it is, and warn if its training data has changed since."""
         model = self.find_model(wanted)
-        inform(f"Using the model {model.directory}.")
-        record = read_record(model.directory)
-        if model.directory in self.models() and (changed := self.digests.changed_inputs(record)):
+        inform(f"Using the model {model.shown}.")
+        if model.directory in self.models() and (changed := self.digests.changed_inputs(read_record(model.directory))):
             warn(f"the model {model.name} is stale: since it was trained, {name_some(changed)} changed")
         return model
 

@@ -1,6 +1,6 @@
 """What a model's tokens write, and where they part words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,11 @@ _PADDING = ("<s>", "</s>", "<pad>", "[PAD]")  # pretrained models have these amo
 
 def _is_special(token: str) -> bool:
     return len(token) > 2 and token[0] in "<["
+
+
+def case_of(example: str) -> Callable[[str], str]:
+    """What puts a text in the example's case, if that has only one."""
+    return str.lower if example.islower() else str.upper if example.isupper() else str
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asrkit.config import Config
-from asrkit.features.framing import FRAMES_PER_SECOND
-from asrkit.recognition.scores import bucketed
+from asrkit.models.padding import bucketed
 from asrkit.training.batching import PlannedBatch
 
 
@@ -75,14 +74,14 @@ def augment(features: Tensor, batch: PlannedBatch, config: Config, random: np.ra
     """From (utterances, stored frames, dimension) to the batch's planned lengths, padded to a bucket."""
     if config.features.kind == "symbols":
         return features
-    features = _stretch(features, batch) if config.features.is_spectral else _change_speed(features, batch)
+    features = _change_speed(features, batch) if config.features.kind == "waveform" else _stretch(features, batch)
     utterances, padded, _ = features.shape
     if config.features.is_spectral:
         maps = torch.from_numpy(_frequency_maps(utterances, config, random)).to(features)
         features = (features.view(utterances, -1, maps.shape[1]) @ maps).view(features.shape)
 
     frames = np.array(batch.frames)
-    expected = frames / FRAMES_PER_SECOND * config.augment.time_masks_per_second
+    expected = frames / batch.frame_rate * config.augment.time_masks_per_second
     counts = (expected + random.random(utterances)).astype(np.int64)
     widest = np.minimum(config.augment.time_mask_frames, frames // 5)
     kept = _unmasked(frames, padded, counts, widest, random)

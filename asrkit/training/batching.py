@@ -14,9 +14,12 @@ from asrkit.training.examples import Example
 class PlannedBatch(NamedTuple):
     examples: list[Example]
     frames: list[int]  # each one's length once it is stretched; the last is the longest
+    frame_rate: float = FRAMES_PER_SECOND
 
 
-def plan_epoch(examples: Sequence[Example], config: Config, random: np.random.Generator) -> list[PlannedBatch]:
+def plan_epoch(
+    examples: Sequence[Example], config: Config, random: np.random.Generator, frame_rate: float = FRAMES_PER_SECOND
+) -> list[PlannedBatch]:
     """Stretching is drawn here, so that batches are sorted by the lengths that the model will see."""
     stretch = 0.0 if config.features.kind == "symbols" else config.augment.stretch
     stretches = 1 + stretch * random.uniform(-1, 1, len(examples))
@@ -26,8 +29,10 @@ def plan_epoch(examples: Sequence[Example], config: Config, random: np.random.Ge
     if size := config.training.batch_utterances:
         batches = [range(first, min(first + size, len(order))) for first in range(0, len(order), size)]
     else:
-        batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * FRAMES_PER_SECOND))
+        batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * frame_rate))
     return [
-        PlannedBatch([examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist())
+        PlannedBatch(
+            [examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist(), frame_rate
+        )
         for place in random.permutation(len(batches))
     ]

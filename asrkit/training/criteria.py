@@ -12,7 +12,6 @@ from asrkit.ctc.graph import Integers
 from asrkit.ctc.graph_loss import graph_losses
 from asrkit.ctc.loss import Losses, utterance_losses
 from asrkit.ctc.viterbi import viterbi
-from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.models.acoustic import AcousticModel
 from asrkit.models.padding import frame_mask
 from asrkit.recognition.scores import log_probabilities
@@ -29,7 +28,7 @@ def given_path(
     model: AcousticModel, example: Example, frames: int, stretch: float = 1.0, bounds: Bounds | None = None
 ) -> Integers:
     """The output for each frame: by `bounds`, else by the example's times, else spread evenly."""
-    graph, seconds = model.topology.graph(example.labels), example.frames / FRAMES_PER_SECOND
+    graph, seconds = model.topology.graph(example.labels), example.frames / model.input_rate
     if bounds is None and example.times is not None:
         bounds = bounds_of_times(graph, example.times, seconds)
     elif bounds is None:

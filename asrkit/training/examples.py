@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.ctc.targets import Targets
-from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.features.normalisation import NormalisedFeatures
 from asrkit.models.acoustic import AcousticModel
 from asrkit.records import PhoneMap, Transcripts
@@ -50,7 +49,7 @@ def make_examples(
             continue
         labels = np.array([model.units.ids[token] for token in tokens], dtype=np.int64)
         needed, frames = max(1, model.topology.frames_needed(labels)), features.frames(key)
-        if frames > LONGEST_SECONDS * FRAMES_PER_SECOND:
+        if frames > LONGEST_SECONDS * model.input_rate:
             unusable[key] = f"longer than {LONGEST_SECONDS} s: cut it into segments"
         elif not (len(labels) or model.topology.has_filler):
             unusable[key] = "its transcript is empty, and the topology has neither blank nor silence"

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from asrkit.features.framing import FRAMES_PER_SECOND
+from asrkit.models.acoustic import AcousticModel
 from asrkit.records import Interval, Transcripts
 from asrkit.text.units import SILENT_TOKENS, Units
 from asrkit.training.examples import Example
@@ -31,13 +31,16 @@ def _token_times(intervals: Sequence[Interval], words: list[str], units: Units) 
 
 
 def with_given_times(
-    examples: Sequence[Example], transcripts: Transcripts, given: Mapping[str, Sequence[Interval]], units: Units
+    examples: Sequence[Example], transcripts: Transcripts, given: Mapping[str, Sequence[Interval]], model: AcousticModel
 ) -> tuple[list[Example], dict[str, str]]:
     """The examples that the alignment covers, and why it does not cover each other one."""
     timed, unusable = [], {}
     for example in examples:
         intervals = sorted(given.get(example.id, ()), key=lambda interval: interval.start)
-        times, seconds = _token_times(intervals, transcripts[example.id], units), example.frames / FRAMES_PER_SECOND
+        times, seconds = (
+            _token_times(intervals, transcripts[example.id], model.units),
+            example.frames / model.input_rate,
+        )
         if times is None:
             unusable[example.id] = "the alignment has other labels" if intervals else "not in the alignment"
         elif not all(0 <= interval.start <= interval.end for interval in intervals):

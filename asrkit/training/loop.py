@@ -13,7 +13,6 @@ from asrkit.config import TrainingConfig
 from asrkit.console import inform, progress, warn
 from asrkit.devices import has_fast_bfloat16
 from asrkit.errors import AsrkitError, name_some
-from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.formats.atomic import write_atomically
 from asrkit.models.acoustic import AcousticModel, weights_of
 from asrkit.training.augmentation import augment
@@ -30,8 +29,8 @@ DEFAULT_UPDATES, DEFAULT_EPOCH_RANGE = 3000, (20, 400)
 MOST_BAD_BATCHES = 10  # in a row
 
 
-def default_epochs(training: TrainingSet, config: TrainingConfig) -> int:
-    batches = sum(example.frames for example in training.examples) / FRAMES_PER_SECOND / config.batch_seconds
+def default_epochs(training: TrainingSet, config: TrainingConfig, frame_rate: float) -> int:
+    batches = sum(example.frames for example in training.examples) / frame_rate / config.batch_seconds
     if config.batch_utterances:
         batches = len(training.examples) / config.batch_utterances
     return int(np.clip(math.ceil(DEFAULT_UPDATES / batches), *DEFAULT_EPOCH_RANGE))
@@ -43,11 +42,13 @@ class Trainer:
     def __init__(self, model: AcousticModel, training: TrainingSet, dev: DevSet) -> None:
         self.model, self.training, self.dev = model, training, dev
         self.config = config = model.config.training
-        self.epochs = config.epochs or default_epochs(training, config)
+        self.epochs = config.epochs or default_epochs(training, config, model.input_rate)
         automatic = config.precision == "auto" and has_fast_bfloat16(model.device)
         self.in_bfloat16 = automatic or config.precision == "bfloat16"
         self.criterion = Criterion(model, training)
-        self.optimiser = Optimiser(model, config, self.epochs)
+        self.optimiser = Optimiser(
+            model, config, self.epochs, model.pretrained_parameters(), model.config.pretrained.learning_rate
+        )
         self.bad_batches = 0
 
     def run(self, checkpoint: Path, metrics_file: Path, snapshots: Path) -> History:
@@ -85,7 +86,7 @@ class Trainer:
         model, device = self.model.train(), self.model.device
         random = np.random.default_rng([self.config.seed, epoch])
         torch.manual_seed(random.integers(2**62))
-        batches = plan_epoch(self.training.examples, model.config, random)
+        batches = plan_epoch(self.training.examples, model.config, random, model.input_rate)
         total_loss, total_labels, on_cudnn = 0.0, 0, 0
         for step, batch in enumerate(batches):
             names = [example.id for example in batch.examples]

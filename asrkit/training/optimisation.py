@@ -1,8 +1,9 @@
 """From a loss to new weights: AdamW, then SGD if the schedule asks for it, with clipping and weight noise."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +12,26 @@ from asrkit.config import TrainingConfig
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module, config: TrainingConfig, epochs: int) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        config: TrainingConfig,
+        epochs: int,
+        pretrained: Sequence[Tensor] = (),
+        pretrained_rate: float = 0.0,
+    ) -> None:
+        """The `pretrained` parameters follow the same schedule up to their own rate, and do not decay."""
         self.config = config
         self.adam_epochs = max(1, epochs - round(config.sgd_share * epochs))
         self.parameters = list(model.parameters())
-        self.matrices = [tensor for tensor in self.parameters if tensor.dim() > 1]
-        groups = [
+        new = [tensor for tensor in self.parameters if tensor not in set(pretrained)]
+        self.matrices = [tensor for tensor in new if tensor.dim() > 1]
+        groups: list[dict[str, Any]] = [
             {"params": self.matrices, "weight_decay": config.weight_decay},
-            {"params": [tensor for tensor in self.parameters if tensor.dim() <= 1], "weight_decay": 0.0},
+            {"params": [tensor for tensor in new if tensor.dim() <= 1], "weight_decay": 0.0},
         ]
+        if pretrained:
+            groups.append({"params": pretrained, "weight_decay": 0.0, "share": pretrained_rate / config.learning_rate})
         self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         self.sgd = torch.optim.SGD(self.parameters, weight_decay=config.sgd_weight_decay)  # it keeps no state
 
@@ -61,5 +73,5 @@ class Optimiser:
                 if tensor.grad is not None:
                     tensor.grad.mul_(labels_per_utterance)
         for group in optimiser.param_groups:
-            group["lr"] = self.learning_rate(epochs_done)
+            group["lr"] = self.learning_rate(epochs_done) * group.get("share", 1)
         optimiser.step()

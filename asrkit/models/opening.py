@@ -1,0 +1,26 @@
+"""Loading either kind of model for recognition."""
+
+from pathlib import Path
+
+import torch
+
+from asrkit.errors import AsrkitError
+from asrkit.models.interface import SpeechModel
+from asrkit.models.pretrained.files import PublishedFiles
+from asrkit.records import Precision
+
+
+def open_model(source: Path | PublishedFiles, device: torch.device, precision: Precision = "auto") -> SpeechModel:
+    """Each kind's code is imported only if it is needed."""
+    if isinstance(source, PublishedFiles):
+        from asrkit.models.pretrained.published import PublishedModel
+
+        return PublishedModel(source, device, precision)
+    from asrkit.models.acoustic import load_model
+
+    model = load_model(source, device)
+    if model.pretrained:
+        model.pretrained.precision = precision
+    elif precision not in ("auto", "float32"):
+        raise AsrkitError(f"{source} runs in float32; only pretrained networks have other precisions")
+    return model

@@ -1,0 +1,73 @@
+"""Running a network on a stream of waveforms: like lengths together, and a batch for each core."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from asrkit.features.store import Matrix
+from asrkit.models.interface import Samples
+from asrkit.parallel import ordered_map
+
+Tag = TypeVar("Tag")
+_Numbered = tuple[int, Tag, Samples]
+
+_BATCHES_SORTED = 4  # for each worker; only this much audio is held, besides the batches under way
+_MOST_HELD = 4096  # waveforms, however short
+
+
+def _pools(items: Iterable[tuple[Tag, Samples]], samples_held: int) -> Iterator[list[_Numbered[Tag]]]:
+    pool, size = [], 0
+    for number, (tag, samples) in enumerate(items):
+        pool.append((number, tag, samples))
+        if (size := size + len(samples)) >= samples_held or len(pool) == _MOST_HELD:
+            yield pool
+            pool, size = [], 0
+    if pool:
+        yield pool
+
+
+def _even_batches(pool: list[_Numbered[Tag]], budget: int, workers: int) -> list[list[_Numbered[Tag]]]:
+    """Of about equal work, and as many as keep every worker busy to the end."""
+    pool = sorted(pool, key=lambda item: -len(item[2]))
+    sizes = np.array([len(samples) + 1 for _, _, samples in pool])
+    count = math.ceil(sizes.sum() / budget / workers) * workers
+    places = (sizes.cumsum() - sizes / 2) * count // sizes.sum()
+    return [[pool[index] for index in np.flatnonzero(places == place)] for place in np.unique(places)]
+
+
+def run_in_batches(
+    run: Callable[[Sequence[Samples]], list[Matrix]],
+    items: Iterable[tuple[Tag, Samples]],
+    batch_samples: int,
+    device: torch.device,
+) -> Iterator[tuple[Tag, Matrix]]:
+    """Each item's output, in their order. Cores that share one batch wait for each other after every operation,
+    so they do that only when there are too few batches to go round."""
+    threads = torch.get_num_threads()
+    workers = threads if device.type == "cpu" else 2  # one feeds the GPU while the other's results come back
+
+    def tasks() -> Iterator[tuple[list[_Numbered[Tag]], int]]:
+        for pool in _pools(items, _BATCHES_SORTED * workers * batch_samples):
+            batches = _even_batches(pool, batch_samples, workers)
+            yield from ((batch, max(1, threads // len(batches))) for batch in batches)
+
+    def work(task: tuple[list[_Numbered[Tag]], int]) -> dict[int, tuple[Tag, Matrix]]:
+        batch, own_threads = task
+        if torch.get_num_threads() != own_threads:  # OpenMP keeps this for each thread
+            torch.set_num_threads(own_threads)
+        outputs = run([samples for _, _, samples in batch])
+        return {number: (tag, output) for (number, tag, _), output in zip(batch, outputs, strict=True)}
+
+    done: dict[int, tuple[Tag, Matrix]] = {}
+    due = 0
+    try:
+        for results in ordered_map(work, tasks(), workers):
+            done |= results
+            while due in done:
+                yield done.pop(due)
+                due += 1
+    finally:
+        torch.set_num_threads(threads)  # torch gives the last value that any thread set to new threads

@@ -1,0 +1,89 @@
+"""`Recognizer`: from audio files to timed words."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from asrkit.devices import choose_device
+from asrkit.errors import AsrkitError, raise_problems
+from asrkit.experiment import find_lm, find_model
+from asrkit.models.opening import open_model
+from asrkit.recognition.recordings import Recording, score_recordings
+from asrkit.recognition.search_options import SearchOptions, new_decoder
+from asrkit.recognition.transcript import TimedWord, Transcript
+from asrkit.recognition.words import decode_pieces
+from asrkit.records import DEFAULT_MODEL, Interval, Precision
+from asrkit.text.alphabet import case_of
+
+FilePath = str | os.PathLike[str]
+
+
+def _in_milliseconds(words: Iterable[Interval], recording: Recording) -> Iterator[TimedWord]:
+    """Rounded, within the recording, and never overlapping or empty, which Praat would refuse."""
+    end, last = 0.0, int(recording.seconds * 1000) / 1000
+    for word in words:
+        start = max(end, min(round(word.start * recording.stretch, 3), round(last - 0.001, 3)))
+        end = max(round(start + 0.001, 3), min(round(word.end * recording.stretch, 3), last))
+        yield TimedWord(word.label, start, end, round(word.confidence or 0.0, 3))
+
+
+class Recognizer:
+    """A model, loaded once, with its search. docs/pretrained.md describes the arguments."""
+
+    def __init__(
+        self,
+        model: FilePath = DEFAULT_MODEL,
+        *,
+        device: str = "auto",
+        precision: Precision = "auto",
+        beam: int | None = None,
+        lm: FilePath | None = None,
+        lexicon: FilePath | None = None,
+        hotwords: os.PathLike[str] | Iterable[str] = (),
+        lm_weight: float | None = None,
+        word_bonus: float | None = None,
+        hotword_bonus: float | None = None,
+    ) -> None:
+        chosen = choose_device(device)
+        self.location = find_model(os.fspath(model))
+        options = SearchOptions(
+            beam,
+            None if lm is None else str(find_lm(os.fspath(lm), self.location.experiment)),
+            None if lexicon is None else Path(lexicon).resolve(strict=True),
+            Path(hotwords).resolve(strict=True) if isinstance(hotwords, os.PathLike) else None,
+            lm_weight,
+            word_bonus,
+            hotword_bonus,
+        )
+        self.model = open_model(self.location.published or self.location.directory, chosen, precision)
+        units = self.model.units
+        phrases = () if isinstance(hotwords, os.PathLike) else [hotwords] if isinstance(hotwords, str) else hotwords
+        self._decoder = new_decoder(
+            self.model, options, case_of(units.alphabet.letters * (units.kind != "phones")), phrases
+        )
+
+    def transcribe_each(
+        self, paths: Iterable[FilePath], on_progress: Callable[[float], None] = lambda seconds: None
+    ) -> Iterator[Transcript]:
+        """Transcripts in order, as they are ready. A file that cannot be read gives one with its `error`."""
+        for recording, pieces in score_recordings(self.model, (Recording(Path(path)) for path in paths)):
+            words: list[Interval] = []
+            reported = 0.0
+            try:
+                for passage in filter(None, decode_pieces(pieces, self.model, self._decoder)):
+                    words += passage
+                    on_progress(passage[-1].end - reported)
+                    reported = passage[-1].end
+            except ValueError as error:
+                recording.error = AsrkitError(f"{recording.audio} cannot be decoded: {error}")
+            on_progress(recording.seconds - reported)
+            if recording.error:
+                yield Transcript(str(recording.audio), 0.0, [], str(recording.error))
+            else:
+                yield Transcript(str(recording.audio), recording.seconds, list(_in_milliseconds(words, recording)))
+
+    def transcribe(self, paths: FilePath | Iterable[FilePath]) -> list[Transcript]:
+        """One transcript a path. If any file cannot be read, an AsrkitError names them all."""
+        transcripts = list(self.transcribe_each([paths] if isinstance(paths, str | os.PathLike) else paths))
+        raise_problems(transcript.error for transcript in transcripts if transcript.error)
+        return transcripts

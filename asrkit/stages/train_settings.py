@@ -1,0 +1,38 @@
+"""The settings that `train` is given: a configuration and overrides, on top of any model that it starts from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from asrkit.config import Config, load_config
+from asrkit.errors import AsrkitError
+from asrkit.experiment import Experiment, ModelLocation
+
+_LATER_RATE = 0.3  # of the learning rate that the first model had
+
+
+def starting_model(experiment: Experiment, wanted: str) -> ModelLocation:
+    location = experiment.find_model(wanted)
+    if location.published:
+        raise AsrkitError(
+            f"{wanted} was not trained here; to build on it, use -c pretrained pretrained.encoder={wanted}"
+        )
+    return location
+
+
+def training_settings(
+    root: Path, source: str | None, overrides: Sequence[str], start_from: str | None
+) -> tuple[Config, str]:
+    """Also returns the model's default name."""
+    experiment = Experiment(root)
+    source = source or experiment.default_preset()
+    config, name = load_config(source, overrides), "_".join(Path(source or "default").stem.split())
+    if not (start_from := start_from or config.training.start_from):
+        return config, name
+    location = starting_model(experiment, start_from)
+    earlier = load_config(str(location.directory / "config.yaml"))
+    training = replace(earlier.training, epochs=None, learning_rate=_LATER_RATE * earlier.training.learning_rate)
+    config = load_config(source, overrides, replace(earlier, training=training))
+    config = replace(config, training=replace(config.training, start_from=start_from))
+    return config, f"from-{location.name}"

@@ -1,0 +1,20 @@
+# A small new head on a frozen pretrained encoder, whose outputs are computed once. docs/pretrained.md has the choices.
+features:
+  kind: pretrained
+  normalise: none
+pretrained:
+  encoder: facebook/wav2vec2-base-960h
+model:
+  front_end: pretrained
+  layers: 1
+  width: 256
+  kernel: 5
+  dropout: 0.3
+augment:
+  time_mask_frames: 5
+training:
+  epochs: 50
+  batch_seconds: 15
+  learning_rate: 2e-3
+  weight_decay: 0.9
+  snapshots: false
