@@ -11,6 +11,7 @@ from torch import Tensor
 from asrkit.features.store import FeatureStore, Matrix
 
 _VARIANCE_FLOOR = 1e-4  # a constant dimension, as in digital silence, must not be blown up
+_USUAL_FRAMES = 1000
 
 
 def mean_and_scale(moments: NDArray[np.float64]) -> Matrix:
@@ -19,9 +20,24 @@ def mean_and_scale(moments: NDArray[np.float64]) -> Matrix:
     return np.stack([mean, (mean_square - mean**2).clip(min=_VARIANCE_FLOOR) ** -0.5]).astype(np.float32)
 
 
-def lone_statistics(moments: NDArray[np.float64], usual: Matrix) -> Matrix:
-    """A speaker's mean and scale, guessed from the moments of a little speech and the training set's `usual` ones."""
-    return mean_and_scale(moments)
+def usual_speaker(moments: NDArray[np.float64]) -> Matrix:
+    """The mean of all (speakers, 3, dimension), and the scale of each about their own mean."""
+    frames, sums, squares = moments.transpose(1, 0, 2)
+    total = frames.sum(axis=0).clip(min=1)
+    variance = (squares - sums**2 / frames.clip(min=1)).sum(axis=0) / total
+    return np.stack([sums.sum(axis=0) / total, variance.clip(min=_VARIANCE_FLOOR) ** -0.5]).astype(np.float32)
+
+
+def lone_statistics(features: Matrix, usual: Matrix, shares_columns: bool) -> Matrix:
+    """A speaker's mean and scale, from a little of their speech. A few words say less about its scale than the
+    `usual` speaker does, so that has a weight too; a model that lacks one has the scale 1 there."""
+    if not len(features):
+        return usual
+    axis = None if shares_columns else 0
+    mean, variance = features.mean(axis, np.float64), features.var(axis, np.float64)
+    weight = 0 if shares_columns or (usual[1] == 1).all() else _USUAL_FRAMES
+    variance = (len(features) * variance + weight * usual[1].astype(np.float64) ** -2) / (len(features) + weight)
+    return np.stack(np.broadcast_arrays(mean, variance.clip(min=_VARIANCE_FLOOR) ** -0.5)).astype(np.float32)
 
 
 def normalised_batch(

@@ -18,7 +18,13 @@ from asrkit.ctc.topology import Topology
 from asrkit.devices import choose_precision
 from asrkit.errors import AsrkitError
 from asrkit.features.framing import FRAMES_PER_SECOND, Framing
-from asrkit.features.normalisation import NormalisedFeatures, lone_statistics, mean_and_scale, normalised_batch
+from asrkit.features.normalisation import (
+    NormalisedFeatures,
+    lone_statistics,
+    mean_and_scale,
+    normalised_batch,
+    usual_speaker,
+)
 from asrkit.features.store import FeatureStore, Matrix
 from asrkit.models.encoders import Encoder
 from asrkit.models.front_ends import ConvFrontEnd, DeepConvFrontEnd, FrontEnd, StackFrontEnd
@@ -60,7 +66,7 @@ def _new_front_end(config: Config, pretrained: "PretrainedEncoder | None") -> Fr
 
 
 class AcousticModel(nn.Module, SpeechModel):
-    normalisation: Tensor  # (2, dimension): the training set's mean and scale, unless features are not normalised
+    normalisation: Tensor  # (2, dimension): the training set's mean and scale, or its usual speaker's
     prior: Tensor  # (outputs,): their running mean in training, if criterion.prior_scale is set
 
     def __init__(self, config: Config, units: Units, pretrained: "PretrainedEncoder | None" = None) -> None:
@@ -134,8 +140,18 @@ class AcousticModel(nn.Module, SpeechModel):
         return self.divided_by_prior(logits).log_softmax(dim=-1)
 
     def fit_normalisation(self, store: FeatureStore) -> None:
-        if self.config.features.normalise != "none":
+        if self.config.features.normalise == "global":
             self.normalisation.copy_(torch.from_numpy(mean_and_scale(np.sum(store.moments, axis=0))))
+        elif self.config.features.normalise == "speaker":
+            self.normalisation.copy_(torch.from_numpy(usual_speaker(store.moments)))
+
+    def lone_inputs(self, matrices: Sequence[Matrix], padded_frames: int | None = None) -> tuple[Tensor, Tensor]:
+        """A normalised batch and its lengths, with nothing known of the speakers."""
+        config, usual = self.config.features, self.normalisation.cpu().numpy()
+        statistics = [usual] * len(matrices)
+        if config.normalise == "speaker":
+            statistics = [lone_statistics(matrix, usual, config.kind == "waveform") for matrix in matrices]
+        return normalised_batch(matrices, statistics, padded_frames)
 
     def inputs_from(self, store: FeatureStore) -> NormalisedFeatures:
         by_speaker = self.config.features.normalise == "speaker"
@@ -158,18 +174,13 @@ class AcousticModel(nn.Module, SpeechModel):
         return [padded[:length] for padded, length in zip(scores, lengths.tolist(), strict=True)]
 
     def score_waveforms(self, waveforms: Sequence[Samples]) -> list[Matrix]:
-        from asrkit.features.extraction import moments_of
         from asrkit.features.spectral import compute_features
 
-        config, usual = self.config.features, self.normalisation.cpu().numpy()
+        config = self.config.features
         if config.kind == "symbols":
             raise AsrkitError("this model reads the toy task's symbols, not audio")
         matrices = self.pretrained.features(waveforms) if self.pretrained else compute_features(waveforms, config)
-        by_speaker = config.normalise == "speaker"
-        statistics = [
-            lone_statistics(moments_of(matrix, config), usual) if by_speaker else usual for matrix in matrices
-        ]
-        return self.score_batch(*normalised_batch(matrices, statistics, bucketed(max(map(len, matrices)))))
+        return self.score_batch(*self.lone_inputs(matrices, bucketed(max(map(len, matrices)))))
 
 
 def save_model(model: AcousticModel, directory: Path) -> None:

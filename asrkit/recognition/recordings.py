@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from asrkit.features.store import Matrix
 from asrkit.formats.audio import audio_length, read_blocks
 from asrkit.models.interface import Samples, SpeechModel
 from asrkit.recognition.batches import run_in_batches
+from asrkit.recognition.seams import Scores, joined
 from asrkit.recognition.windows import cut_windows
 
 RATES = range(1000, 768_001)  # Hz; anything else is a damaged header
@@ -47,45 +47,6 @@ class Recording:
         return counted() if own_rate == rate else resample_blocks(counted(), own_rate, rate)
 
 
-class Scores(NamedTuple):
-    first: int  # the frame of the recording
-    log_probs: Matrix
-
-    @property
-    def end(self) -> int:
-        return self.first + len(self.log_probs)
-
-
-def _seam(before: Scores, after: Scores, model: SpeechModel) -> int:
-    """The frame at which to change from one window to the next.
-
-    Two windows may time a label differently, and a fixed cut would then lose or double it. So the cut goes where
-    both give the same label, as near the middle as that is; if they never do, to the middle.
-    """
-    left = before.log_probs[after.first - before.first :][: len(after.log_probs)].argmax(axis=1)
-    right = after.log_probs[: len(left)].argmax(axis=1)
-    agreed = np.flatnonzero((left == right) & (model.topology.label_of_column[left] != model.topology.blank))
-    middle = len(left) // 2
-    return after.first + int(agreed[np.abs(agreed - middle).argmin()] if len(agreed) else middle)
-
-
-def _joined(windows: Iterable[Scores], model: SpeechModel) -> Iterator[Scores]:
-    held = None
-    for window in windows:
-        if held and window.first < held.end:
-            seam = _seam(held, window := _from(window, max(window.first, held.first)), model)
-            held, window = Scores(held.first, held.log_probs[: seam - held.first]), _from(window, seam)
-        if held:
-            yield held
-        held = window
-    if held:
-        yield held
-
-
-def _from(scores: Scores, first: int) -> Scores:
-    return Scores(first, scores.log_probs[first - scores.first :])
-
-
 def score_recordings(
     model: SpeechModel, recordings: Iterable[Recording]
 ) -> Iterator[tuple[Recording, Iterator[Scores]]]:
@@ -95,29 +56,31 @@ def score_recordings(
     """
     rate, hop = model.sample_rate, round(model.frame_shift * model.sample_rate)
 
-    def windows() -> Iterator[tuple[tuple[Recording, int], Samples]]:
+    def windows() -> Iterator[tuple[tuple[Recording, int, bool], Samples]]:
         for recording in recordings:
-            yield (recording, 0), np.empty(0, np.float32)  # so that it appears even with no window
+            yield (recording, 0, False), np.empty(0, np.float32)  # so that it appears even with no window
             try:
                 for window in cut_windows(recording.blocks(rate), rate, hop, model.window_seconds):
-                    yield (recording, window.start // hop), window.samples
+                    yield (recording, window.start // hop, window.overlaps), window.samples
             except AsrkitError as error:
                 recording.error = error
 
     scored = run_in_batches(model.score_waveforms, windows(), round(model.batch_seconds * rate), model.device)
     for recording, group in groupby(scored, key=lambda item: item[0][0]):
-        yield recording, _joined((Scores(first, scores) for (_, first), scores in group if len(scores)), model)
+        pieces = (Scores(first, scores, overlaps) for (_, first, overlaps), scores in group if len(scores))
+        yield recording, joined(pieces, model)
 
 
 def as_one_matrix(pieces: Iterable[Scores], model: SpeechModel) -> Matrix:
-    """For a model with blanks. Silence between the pieces is blank, and parts words."""
+    """For a model with blanks. Silence between the pieces is blank, and a pause always parts words."""
     topology, alphabet, end = model.topology, model.units.alphabet, 0
     rows: list[Matrix] = []
     for piece in pieces:
-        silence = np.full((piece.first - end, topology.outputs), _UNHEARD, np.float32)
-        silence[:, topology.blank] = 0
-        if rows and len(silence) and alphabet.boundary in alphabet.ids:
-            silence[0, [topology.blank, alphabet.ids[alphabet.boundary]]] = np.log([0.4, 0.6])
-        rows += silence, piece.log_probs
+        stretch = np.full((piece.end - end, topology.outputs), _UNHEARD, np.float32)
+        stretch[:, topology.blank] = 0
+        stretch[piece.first - end :] = piece.log_probs
+        if rows and not piece.continues and alphabet.boundary in alphabet.ids:
+            stretch[0, [topology.blank, alphabet.ids[alphabet.boundary]]] = np.log([0.4, 0.6])
+        rows.append(stretch)
         end = piece.end
     return np.concatenate(rows) if rows else np.empty((0, topology.outputs), np.float32)

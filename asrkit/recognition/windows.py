@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 
 from asrkit.models.interface import Samples
 
-OVERLAP_SECONDS = 1.5  # around a cut, so that each word is heard whole and with some context
+OVERLAP_SECONDS = 2.0  # around a cut that is not in a pause, so that each word is heard whole and with some context
 SILENCE_SECONDS = 1.5  # speech never holds its spectrum still for this long
 _SILENCE_KEPT = 0.3  # seconds, on each side of the speech
 _STEP, _SMOOTHING = 0.02, 10  # seconds between levels, and levels in a running mean
 _BAND_EDGES = (100, 500, 1000, 2000, 3500)  # Hz
 _STEADY_RATIO = 10 ** (5 / 10)  # between a band's highest and lowest power
+_PAUSE_RATIO, _NEARBY = 10 ** (30 / 10), 100  # a pause is this far below the speech within so many steps on each side
 _SHORTEST_STEADY, _FAINT = 0.6, 1e-3  # a shorter clip may be one vowel, so it is silent only if it is this faint
 
 
 class Window(NamedTuple):
     start: int  # in samples of the recording; a multiple of the model's frame shift
     samples: Samples
+    overlaps: bool  # the one before it; if not, a pause parts them
 
 
 def _band_powers(samples: Samples, rate: int) -> NDArray[np.float64]:
@@ -58,23 +60,25 @@ def _plan(samples: Samples, rate: int, longest: int, is_last: bool) -> tuple[int
     if sound * step > 2 * kept:
         return 0, sound * step - kept
     if (silence := _first(steady, sound)) < len(steady) and silence * step + kept <= longest:
-        return silence * step + kept, silence * step
+        return silence * step + kept, silence * step + kept
     if size <= longest:
         return size, size
     reach = round(OVERLAP_SECONDS * rate / 2)
     latest = min(longest, size - longest // 4) - reach  # the last window is not left tiny
-    earliest = latest // 2 // step
-    quietest = (
-        earliest + int(powers[earliest : latest // step - _SMOOTHING].sum(axis=1).argmin()) + _SMOOTHING // 2
-    ) * step
-    return quietest + reach, quietest - reach
+    loudness, earliest = powers.sum(axis=1), latest // 2 // step
+    quietest = earliest + int(loudness[earliest : latest // step - _SMOOTHING].argmin())
+    cut = (quietest + _SMOOTHING // 2) * step
+    sides = loudness[max(0, quietest - _NEARBY) : quietest + 1], loudness[quietest : quietest + _NEARBY]
+    if loudness[quietest] * _PAUSE_RATIO < min(side.max() for side in sides):
+        return cut, cut
+    return cut + reach, cut - reach
 
 
 def cut_windows(blocks: Iterable[Samples], rate: int, hop: int, seconds: float) -> Iterator[Window]:
-    """Windows of at most `seconds`, in order. They overlap unless silence lies between them."""
+    """Windows of at most `seconds`, in order. They are cut in pauses where there are any."""
     longest, source = round(seconds * rate), iter(blocks)
     in_view = longest + longest // 4 + round(SILENCE_SECONDS * rate)
-    held, start, has_ended = np.empty(0, np.float32), 0, False
+    held, start, overlaps, has_ended = np.empty(0, np.float32), 0, False, False
     while True:
         while len(held) <= in_view and not has_ended:
             has_ended = (block := next(source, None)) is None
@@ -83,8 +87,9 @@ def cut_windows(blocks: Iterable[Samples], rate: int, hop: int, seconds: float) 
             return
         end, onward = _plan(held[:in_view], rate, longest, len(held) <= in_view)
         if end:
-            yield Window(start, held[:end].copy())
+            yield Window(start, held[:end].copy(), overlaps)
         if onward == len(held):
             return
+        overlaps = onward < end
         onward = max(hop, onward // hop * hop)
         held, start = held[onward:], start + onward

@@ -7,7 +7,7 @@ import numpy as np
 
 from asrkit.features.store import Matrix
 from asrkit.models.interface import SpeechModel
-from asrkit.recognition.recordings import Scores
+from asrkit.recognition.seams import Scores
 from asrkit.recognition.timing import timed_words
 from asrkit.records import Interval
 from asrkit.search.best_path import best_path
@@ -59,7 +59,7 @@ def _passages(pieces: Iterable[Scores], model: SpeechModel) -> Iterator[Scores]:
     """Stretches of bounded length that split no word."""
     held = None
     for piece in pieces:
-        if held and held.end < piece.first:
+        if held and not (piece.continues and piece.first == held.end):
             yield held
             held = None
         held = Scores(held.first, np.concatenate([held.log_probs, piece.log_probs])) if held else piece

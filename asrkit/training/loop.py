@@ -27,6 +27,7 @@ from asrkit.training.snapshots import save_snapshot, snapshot_epochs
 # Unless training.epochs says otherwise, a small corpus gets enough epochs for this many updates.
 DEFAULT_UPDATES, DEFAULT_EPOCH_RANGE = 3000, (20, 400)
 MOST_BAD_BATCHES = 10  # in a row
+LONE_SHARE = 0.5  # of batches that are normalised as lone files are, if normalisation is by speaker
 
 
 def default_epochs(training: TrainingSet, config: TrainingConfig, frame_rate: float) -> int:
@@ -91,7 +92,7 @@ class Trainer:
         for step, batch in enumerate(batches):
             names = [example.id for example in batch.examples]
             labels = sum(len(example.labels) for example in batch.examples)
-            features = augment(self.training.features.batch(names)[0].to(device), batch, model.config, random)
+            features = augment(self._inputs(names, random).to(device), batch, model.config, random)
             epochs_done = epoch - 1 + (step + 0.5) / len(batches)
             with self.optimiser.noisy_weights():
                 with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16):
@@ -111,6 +112,12 @@ class Trainer:
             "learning_rate": self.optimiser.learning_rate(epochs_done),
             "cudnn_share": on_cudnn / len(self.training.examples),
         }
+
+    def _inputs(self, names: list[str], random: np.random.Generator) -> torch.Tensor:
+        features = self.training.features
+        if features.fixed is None and random.random() < LONE_SHARE:
+            return self.model.lone_inputs([features.store[name] for name in names])[0]
+        return features.batch(names)[0]
 
     def _note_bad_batch(self, names: list[str]) -> None:
         warn(f"skipped a batch whose gradient is not finite: {name_some(names)}")

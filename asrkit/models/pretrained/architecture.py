@@ -66,7 +66,7 @@ class Wav2Vec2Shape(_Shape, frozen=True, kw_only=True, tag="wav2vec2"):
 
 
 class ParakeetShape(_Shape, frozen=True, kw_only=True, tag="parakeet"):
-    window_seconds: ClassVar[float] = 20.0
+    window_seconds: ClassVar[float] = 30.0
 
     conv_kernel_size: Size = 9
     subsampling_factor: Literal[2, 4, 8, 16] = 8

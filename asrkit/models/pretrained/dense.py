@@ -76,10 +76,11 @@ class Int8Dense(nn.Module):
         inputs, weights = _FUNCTIONS[dense.activation](examples), dense.weight.unflatten(1, (self.window, -1))
         # Between convolutions a quiet frame is near zero, and centring would cost it its fine steps.
         centres = inputs.mean(dim=0) * (self.window == 1)
-        variances, sizes = inputs.var(dim=0), torch.linalg.vector_norm(weights, dim=(0, 1))
-        spreads = (variances + _FLOOR * variances.mean() + _TINY).sqrt()
+        deviations, sizes = inputs.std(dim=0), torch.linalg.vector_norm(weights, dim=(0, 1))
+        spreads = (deviations**2 + _FLOOR * deviations.mean() ** 2 + _TINY).sqrt()
         signs = torch.randint(2, sizes.shape, generator=torch.Generator().manual_seed(0)) * 2 - 1
         factors = signs * ((sizes + _FLOOR * sizes.median() + _TINY) / spreads).sqrt()
+        factors[len(factors) // int8.BLOCK * int8.BLOCK :] *= int8.BLOCK**0.5  # as mixing enlarges the others
         mixed = _mixed(weights / factors)
         # AVX2 adds pairs of products in 16 bits, which leaves the weights 7.
         scales = torch.maximum(mixed.amax(dim=0), -mixed.amin(dim=0)).clamp(min=_TINY) / (127 if self.is_signed else 63)
