@@ -11,6 +11,7 @@ model:
   kernel: 5
   dropout: 0.3
 augment:
+  stretch: 0
   time_mask_frames: 5
 training:
   epochs: 50

@@ -30,12 +30,13 @@ def _pools(items: Iterable[tuple[Tag, Samples]], samples_held: int) -> Iterator[
 
 
 def _even_batches(pool: list[_Numbered[Tag]], budget: int, workers: int) -> list[list[_Numbered[Tag]]]:
-    """Of about equal work, and as many as keep every worker busy to the end."""
+    """Of about equal work, the largest first, and as many as keep every worker busy to the end."""
     pool = sorted(pool, key=lambda item: -len(item[2]))
     sizes = np.array([len(samples) + 1 for _, _, samples in pool])
     count = math.ceil(sizes.sum() / budget / workers) * workers
     places = (sizes.cumsum() - sizes / 2) * count // sizes.sum()
-    return [[pool[index] for index in np.flatnonzero(places == place)] for place in np.unique(places)]
+    batches = sorted((np.flatnonzero(places == place) for place in np.unique(places)), key=lambda at: -sizes[at].sum())
+    return [[pool[index] for index in batch] for batch in batches]
 
 
 def run_in_batches(

@@ -62,7 +62,7 @@ class SelfAttention(nn.Module):
 
     def _by_kernel(self, projected: Tensor, bias: Tensor | None, packing: Packing) -> Tensor:
         inputs = projected.numpy().reshape(len(projected), 3, self.heads, -1)
-        biases = torch.empty(len(packing.lengths), 0, 0, 0) if bias is None else bias.float().contiguous()
+        biases = torch.empty(len(packing.lengths), 0, 0, 0) if bias is None else torch.empty(bias.shape).copy_(bias)
         attended, start = np.empty(inputs[:, 0].shape, np.float32), 0
         for frames, added in zip(packing.lengths, biases.numpy(), strict=True):
             attend(inputs[start : start + frames], added, attended[start : start + frames])

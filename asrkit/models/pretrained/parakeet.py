@@ -18,6 +18,31 @@ _BLOCK_FRAMES = {"cpu": 16, "cuda": 256}  # subsampled at once: to stay in the c
 _ENERGY_FLOOR, _NORM_EPSILON = 2.0**-24, 1e-5
 
 
+class _FirstHalving(nn.Module):
+    """From (frames, bands, 1) to half as many of each, with many channels. Its input is already padded in time."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.filters = nn.Linear(3 * 3, channels)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        output: Tensor = self.filters(functional.pad(maps[..., 0], (1, 1)).unfold(0, 3, 2).unfold(1, 3, 2).flatten(2))
+        return output
+
+
+class _Halving(nn.Module):
+    """The same for many channels: each is convolved alone, and then they are mixed."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.each, self.mix = nn.Conv2d(channels, channels, 3, 2, (0, 1), groups=channels), Dense(channels, channels)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = self.each(maps[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0)
+        output: Tensor = self.mix(maps.flatten(0, 1)).view(maps.shape)
+        return output
+
+
 class Stem(nn.Module):
     """From waveforms to the first layer's input."""
 
@@ -30,11 +55,9 @@ class Stem(nn.Module):
         filters = melscale_fbanks(shape.n_fft // 2 + 1, 0, rate / 2, shape.num_mel_bins, rate, "slaney", "slaney")
         self.register_buffer("mel_filters", filters, persistent=False)
         self.register_buffer("window", torch.hann_window(shape.win_length, periodic=False), persistent=False)
-        # Each step halves time and frequency. Time is padded beforehand, so that blocks join exactly.
-        self.steps = nn.ModuleList([nn.Sequential(nn.Conv2d(1, channels, 3, 2, (0, 1)))])
+        self.steps = nn.ModuleList([_FirstHalving(channels)])
         while 2 ** len(self.steps) < shape.subsampling_factor:
-            depthwise = nn.Conv2d(channels, channels, 3, 2, (0, 1), groups=channels)
-            self.steps.append(nn.Sequential(depthwise, nn.Conv2d(channels, channels, 1)))
+            self.steps.append(_Halving(channels))
         self.projection = Dense(
             channels * strided_length(shape.num_mel_bins, shape.subsampling_factor), shape.hidden_size
         )
@@ -55,12 +78,12 @@ class Stem(nn.Module):
         frames, blocks = strided_length(len(features), factor), []
         padded = functional.pad(features, (0, 0, factor - 1, block * factor))
         for first in range(0, frames, block):
-            maps = padded[None, first * factor : (first + block + 1) * factor - 1, :, None].permute(0, 3, 1, 2)
+            maps = padded[first * factor : (first + block + 1) * factor - 1, :, None]
             start, length = (first - 1) * factor + 1, len(features)  # at each step's own rate
             for step in self.steps:
                 maps, start, length = step(maps).relu_(), (start + 1) // 2, strided_length(length, 2)
-                maps[:, :, : max(0, -start)] = maps[:, :, length - start :] = 0
-            blocks.append(maps[0, :, : frames - first].permute(1, 2, 0).flatten(1))
+                maps[: max(0, -start)] = maps[length - start :] = 0
+            blocks.append(maps[: frames - first].flatten(1))
         return blocks
 
     def forward(self, waveforms: Sequence[Tensor], packing: Packing) -> Tensor:
@@ -134,9 +157,12 @@ def stem_weights(weights: Weights, shape: ParakeetShape) -> Weights:
     source = Checkpoint(weights, "encoder.subsampling.")
     projection = source.layer("linear", shape.hidden_size**0.5 if shape.scale_input else 1.0)
     projection["weight"] = projection["weight"].unflatten(1, (shape.subsampling_conv_channels, -1)).mT.flatten(1)
-    parts: dict[str, Weights | Tensor] = {"projection": projection, "steps.0.0": source.layer("layers.0")}
+    first = source.layer("layers.0")
+    first["weight"] = first["weight"].flatten(1)
+    parts: dict[str, Weights | Tensor] = {"projection": projection, "steps.0.filters": first}
     for step in range(1, shape.subsampling_factor.bit_length() - 1):
-        parts |= {f"steps.{step}.{part}": source.layer(f"layers.{3 * step - 1 + part}") for part in (0, 1)}
+        parts[f"steps.{step}.each"] = source.layer(f"layers.{3 * step - 1}")
+        parts[f"steps.{step}.mix"] = source.convolution(f"layers.{3 * step}")
     return named(parts)
 
 

@@ -13,7 +13,7 @@ from asrkit.models.pretrained.attention import Packing, SelfAttention
 from asrkit.models.pretrained.checkpoint import Checkpoint, named
 from asrkit.models.pretrained.dense import Dense, Weights, unset
 
-_BLOCK_FRAMES = {"cpu": 32, "cuda": 2000}  # convolved at once: to stay in the cache, or to fill a GPU
+_BLOCK_FRAMES = {"cpu": 64, "cuda": 2000}  # convolved at once: to stay in the cache, or to fill a GPU
 _NORM_EPSILON = 1e-5
 
 

@@ -1,0 +1,123 @@
+"""Transcription on the CPU beside its peers: many short files, a long recording, and one whole command.
+
+usage: python benchmarks/transcription.py DIR
+
+It needs onnx, onnxruntime and openvino. DIR keeps their exported models, about 3.5 GB.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jiwer
+import numpy as np
+import soundfile
+import torch
+import transcription_peers as peers
+from search_inputs import HUB_MODELS
+from timing import ASRKIT, DATA, median_seconds, print_table, run
+
+import asrkit
+from asrkit.corpora.timit import read_timit
+
+RATE = 16000
+UTTERANCES = sorted(
+    (item for items in read_timit(DATA / "timit-sample").sets.values() for item in items), key=lambda item: item.id
+)
+TRANSFORMERS_SCRIPT = """
+import sys, soundfile, torch, transformers
+name, dtype = sys.argv[1], getattr(torch, sys.argv[3])
+model = transformers.AutoModelForCTC.from_pretrained(name, dtype=dtype, local_files_only=True)
+processor = transformers.AutoProcessor.from_pretrained(name, local_files_only=True)
+inputs = processor(soundfile.read(sys.argv[2], dtype="float32")[0], sampling_rate=16000, return_tensors="pt")
+with torch.inference_mode():
+    print(processor.batch_decode(model(**inputs.to(dtype)).logits.argmax(dim=2))[0])
+"""
+
+
+def error_rate(texts, utterances=UTTERANCES):
+    words = re.sub("[^a-z' ]", " ", " ".join(texts).lower())
+    return f"{100 * jiwer.wer(' '.join(word for item in utterances for word in item.words), words):.2f}%"
+
+
+def read_all(utterances=UTTERANCES):
+    return [soundfile.read(item.audio, dtype="float32")[0] for item in utterances]
+
+
+def short_files(name, directory):
+    """Each reads the files and returns texts; asrkit also finds word times."""
+    paths, texts = [item.audio for item in UTTERANCES], {}
+    recognizer = asrkit.Recognizer(name, device="cpu")
+    others = {
+        "ONNX Runtime, int8": peers.with_onnx_runtime(name, directory),
+        "OpenVINO": peers.with_openvino(name, directory),
+        "transformers, bfloat16": peers.with_transformers(name, torch.bfloat16),
+    }
+    candidates = {f"asrkit, {recognizer.model.precision}": lambda: [item.text for item in recognizer.transcribe(paths)]}
+    candidates |= {label: lambda peer=peer: peer(read_all()) for label, peer in others.items()}
+    seconds = median_seconds(
+        {label: lambda label=label: texts.update({label: candidates[label]()}) for label in candidates}, 5
+    )
+    audio, ours = sum(map(len, read_all())) / RATE, next(iter(seconds.values()))
+    rows = [
+        [label, f"{audio / taken:.1f}x", f"{taken / ours:.2f}", error_rate(texts[label])]
+        for label, taken in seconds.items()
+    ]
+    exact = asrkit.Recognizer(name, device="cpu", precision="float32").transcribe(paths)
+    rows.append(["asrkit, float32", "", "", error_rate(item.text for item in exact)])
+    print_table([name, "Real time", "Time against asrkit's", "WER"], rows)
+
+
+def whole_command(*arguments):
+    """Its output, its peak memory in MB, and its seconds."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [*ASRKIT, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
+    output = process.stdout.read()
+    return output, os.wait4(process.pid, 0)[2].ru_maxrss / 1024, time.perf_counter() - started
+
+
+def long_recordings(directory):
+    shuffled = [UTTERANCES[index] for index in np.random.default_rng(1).permutation(len(UTTERANCES))]
+    recordings = {"by speaker": UTTERANCES, "shuffled": shuffled, "by speaker, 13 times": UTTERANCES * 13}
+    rows = []
+    for model, name in HUB_MODELS.items():
+        for label, utterances in recordings.items():
+            with soundfile.SoundFile(path := directory / "joined.wav", "w", RATE, 1) as file:
+                for utterance in utterances:
+                    file.write(*read_all([utterance]))
+                audio = file.frames / RATE
+            text, megabytes, seconds = whole_command("transcribe", path, "--model", name, "--device", "cpu")
+            measured = error_rate([text.strip()], utterances), f"{audio / seconds:.0f}x", f"{megabytes:.0f} MB"
+            rows.append([model, label, f"{audio / 60:.0f} min", *measured])
+    print_table(["Model", "Utterances joined", "Length", "WER", "Real time", "Peak memory"], rows)
+
+
+def one_file(directory):
+    soundfile.write(path := directory / "short.wav", np.concatenate(read_all(UTTERANCES[:3]))[: 5 * RATE], RATE)
+    rows = []
+    for model, name in HUB_MODELS.items():
+        commands = [[*ASRKIT, "transcribe", path, "--model", name, "--device", "cpu"]]
+        commands += [
+            [sys.executable, "-c", TRANSFORMERS_SCRIPT, name, path, dtype] for dtype in ("float32", "bfloat16")
+        ]
+        seconds = median_seconds({str(command): lambda command=command: run(*command) for command in commands}, 5)
+        rows.append([model, *(f"{taken:.2f} s" for taken in seconds.values())])
+    print_table(["5 seconds", "asrkit transcribe", "transformers, float32", "transformers, bfloat16"], rows)
+
+
+def main():
+    directory = Path(sys.argv[1])
+    directory.mkdir(parents=True, exist_ok=True)
+    one_file(directory)
+    long_recordings(directory)  # while this process is small, since a child's peak memory starts at its parent's
+    for name in HUB_MODELS.values():
+        short_files(name, directory / name.split("/")[1])
+
+
+if __name__ == "__main__":
+    main()
