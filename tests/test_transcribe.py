@@ -53,6 +53,18 @@ def test_any_rate_and_channel_count(recognizer, tmp_path, name, rate, channels):
     np.testing.assert_allclose([word.start for word in found.words], [word.start for word in expected.words], atol=0.04)
 
 
+def test_channels_that_cancel_and_names_that_are_not_utf8(recognizer, tmp_path):
+    soundfile.write(tmp_path / "a.wav", speak("ab é")[:, None] * [1, -1], RATE)
+    assert recognizer.transcribe((tmp_path / "a.wav").rename(tmp_path / "caf\udce9.wav"))[0].text == "ab é"
+
+
+def test_a_header_that_hides_the_audio_is_not_taken_for_silence(recognizer, tmp_path):
+    content = write(tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(content[:40] + bytes(4) + content[44:])
+    with pytest.raises(asrkit.AsrkitError, match="header says that it is empty"):
+        recognizer.transcribe(tmp_path / "a.wav")
+
+
 @pytest.mark.parametrize("options", [{}, {"beam": 4}])
 @pytest.mark.parametrize("rate", [RATE, 16003])
 def test_minutes_with_no_pause_lose_no_word_and_do_not_drift(trained_once, tmp_path, options, rate):

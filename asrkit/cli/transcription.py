@@ -97,5 +97,5 @@ def transcribe(
             )
         )
     if output or problems:
-        inform(f"Transcribed {len(done)} of {len(sources)} recordings{f' into {output}' if output else ''}.")
+        inform(f"Transcribed {len(done)} of {len(sources)} recordings{f' into {output.resolve()}' if output else ''}.")
     raise_problems(problems)

@@ -1,5 +1,6 @@
 """Audio files, recognised by their content: WAV, SPHERE, FLAC, Ogg, Opus, MP3 and more."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from asrkit.errors import AsrkitError
 # Where a corpus has one utterance in several forms, the earliest of these is read.
 AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".nist", ".aiff", ".aif", ".au", ".opus", ".ogg", ".mp3")
 _BLOCK_VALUES = 1 << 19
+_LONGEST_HEADER = 8192  # bytes
 
 
 @contextmanager
@@ -20,7 +22,9 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
     if not path.is_file():
         raise AsrkitError(f"{path}: there is no such audio file")
     try:
-        with soundfile.SoundFile(path) as file:
+        with soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path)) as file:  # a name may not be UTF-8
+            if not file.frames and path.stat().st_size > _LONGEST_HEADER:
+                raise AsrkitError(f"{path}: its header says that it is empty, but it is not; convert it with ffmpeg")
             yield file
     except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: headerless .raw
         cause = getattr(error, "error_string", "it has no header").rstrip(".")
@@ -33,6 +37,12 @@ def audio_length(path: Path) -> tuple[int, int]:
         return file.frames, file.samplerate
 
 
+def _mixed_down(channels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Their mean, unless they cancel, as when a balanced microphone is wired to a stereo input."""
+    mean, first = channels @ np.full(channels.shape[1], 1 / channels.shape[1], np.float32), channels[:, 0]
+    return mean if np.linalg.norm(mean) * 10 * channels.shape[1] >= np.linalg.norm(first) else first.copy()
+
+
 def _read(file: soundfile.SoundFile, count: int, path: Path) -> NDArray[np.float32]:
     samples: NDArray[np.float32]
     if file.subtype == "PCM_16":  # libsndfile's own conversion is several times slower
@@ -41,7 +51,7 @@ def _read(file: soundfile.SoundFile, count: int, path: Path) -> NDArray[np.float
         samples = file.read(count, dtype="float32")
         if not np.isfinite(samples).all():
             raise AsrkitError(f"{path}: the audio holds NaN or infinite samples; export it again")
-    return samples if samples.ndim == 1 else samples @ np.full(file.channels, 1 / file.channels, np.float32)
+    return samples if samples.ndim == 1 else _mixed_down(samples)
 
 
 def _seek(file: soundfile.SoundFile, start: float, end: float | None) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from asrkit.devices import choose_device
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.errors import raise_problems
 from asrkit.experiment import find_lm, find_model
 from asrkit.models.opening import open_model
 from asrkit.recognition.recordings import Recording, score_recordings
@@ -69,13 +69,10 @@ class Recognizer:
         for recording, pieces in score_recordings(self.model, (Recording(Path(path)) for path in paths)):
             words: list[Interval] = []
             reported = 0.0
-            try:
-                for passage in filter(None, decode_pieces(pieces, self.model, self._decoder)):
-                    words += passage
-                    on_progress(passage[-1].end - reported)
-                    reported = passage[-1].end
-            except ValueError as error:
-                recording.error = AsrkitError(f"{recording.audio} cannot be decoded: {error}")
+            for passage in filter(None, decode_pieces(pieces, self.model, self._decoder)):
+                words += passage
+                on_progress(passage[-1].end - reported)
+                reported = passage[-1].end
             on_progress(recording.seconds - reported)
             if recording.error:
                 yield Transcript(str(recording.audio), 0.0, [], str(recording.error))

@@ -65,10 +65,16 @@ def score_recordings(
             except AsrkitError as error:
                 recording.error = error
 
+    def pieces(group: Iterable[tuple[tuple[Recording, int, bool], Matrix]]) -> Iterator[Scores]:
+        for (recording, first, overlaps), log_probs in group:
+            if np.isnan(log_probs).any():
+                recording.error = AsrkitError(f"{recording.audio}: the model's output is NaN; is the audio damaged?")
+            elif len(log_probs):
+                yield Scores(first, log_probs, overlaps)
+
     scored = run_in_batches(model.score_waveforms, windows(), round(model.batch_seconds * rate), model.device)
     for recording, group in groupby(scored, key=lambda item: item[0][0]):
-        pieces = (Scores(first, scores, overlaps) for (_, first, overlaps), scores in group if len(scores))
-        yield recording, joined(pieces, model)
+        yield recording, joined(pieces(group), model)
 
 
 def as_one_matrix(pieces: Iterable[Scores], model: SpeechModel) -> Matrix:

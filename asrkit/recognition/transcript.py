@@ -43,5 +43,6 @@ class Transcript:
         if form == "textgrid":
             from asrkit.formats.textgrid import textgrid_text
 
-            return textgrid_text({"words": intervals}, 0.0, max(self.duration, 0.001))  # Praat refuses an empty span
+            end = max([self.duration, 0.001, *(word.end for word in self.words)])  # Praat refuses an empty span
+            return textgrid_text({"words": intervals}, 0.0, end)
         return {"srt": srt_text, "vtt": vtt_text}[form](intervals, self.duration)

@@ -30,7 +30,7 @@ def _band_powers(samples: Samples, rate: int) -> NDArray[np.float64]:
     size = round(_STEP * rate)
     frames = samples[: len(samples) // size * size].reshape(-1, size) * np.hanning(size).astype(np.float32)
     edges = [round(hertz * _STEP) for hertz in _BAND_EDGES if hertz < rate / 2]
-    powers = np.add.reduceat(np.abs(np.fft.rfft(frames)) ** 2, edges, axis=1, dtype=np.float64)
+    powers = np.add.reduceat(np.square(np.abs(np.fft.rfft(frames)), dtype=np.float64), edges, axis=1)
     smoothed: NDArray[np.float64] = sliding_window_view(powers, _SMOOTHING, axis=0).mean(axis=2)
     return smoothed + 1e-12
 

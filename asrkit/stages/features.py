@@ -10,7 +10,7 @@ from asrkit.errors import AsrkitError, raise_problems
 from asrkit.experiment import SYMBOLS_TABLE, feature_kind
 from asrkit.features.store import Extracted, FeatureStore, write_store
 from asrkit.formats.tables import read_rows
-from asrkit.models.pretrained.files import find_published
+from asrkit.models.pretrained.files import PublishedFiles, find_published
 from asrkit.records import Summary, Utterance
 from asrkit.stage_record import read_record
 from asrkit.stages.fingerprints import text_digest
@@ -39,13 +39,18 @@ def _encoded(utterances: Sequence[Utterance], encoder: "PretrainedEncoder") -> I
     return encode_utterances(utterances, encoder)
 
 
-def open_encoder(workspace: Workspace, config: Config, device: "torch.device") -> "PretrainedEncoder":
-    from asrkit.models.pretrained.encoder import PretrainedEncoder
-
+def encoder_files(config: Config) -> PublishedFiles:
     if not (wanted := config.pretrained.encoder):
         raise AsrkitError("pretrained.encoder is not set; -c pretrained sets it")
     if not (files := find_published(wanted, needs_head=False)):
         raise AsrkitError(f"pretrained.encoder is {wanted}: neither a directory with config.json nor a Hugging Face id")
+    return files
+
+
+def open_encoder(workspace: Workspace, config: Config, device: "torch.device") -> "PretrainedEncoder":
+    from asrkit.models.pretrained.encoder import PretrainedEncoder
+
+    files = encoder_files(config)
     contents = [files.directory.name] if files.is_from_hub else list(map(workspace.digests.of, files.weights))
     identity = text_digest([*contents, files.language or "", repr(files.shape)])
     return PretrainedEncoder.of(files, identity, config.pretrained, device)

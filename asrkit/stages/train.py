@@ -18,7 +18,7 @@ from asrkit.formats.tables import write_table
 from asrkit.models.acoustic import AcousticModel, load_model, save_model
 from asrkit.records import Summary, Transcripts
 from asrkit.stage_record import RECORD_NAME, StageRecord, discard, locked, read_record, write_record
-from asrkit.stages.features import open_encoder, open_features
+from asrkit.stages.features import encoder_files, open_encoder, open_features
 from asrkit.stages.train_settings import starting_model
 from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace, up_to_date, warn_left_out
 from asrkit.text.units import learn_units
@@ -58,6 +58,8 @@ def _wanted_record(workspace: Workspace, config: Config) -> StageRecord:
     inputs += filter(None, [_given_alignment(workspace, config), workspace.data("dev") / "utt2spk"])
     if config.training.start_from:
         inputs += starting_model(workspace, config.training.start_from).files
+    elif config.features.kind == "pretrained" and not (encoder := encoder_files(config)).is_from_hub:
+        inputs += encoder.identifying
     return workspace.record("train", msgspec.to_builtins(config), inputs)
 
 

@@ -32,7 +32,7 @@ def training_settings(
         return config, name
     location = starting_model(experiment, start_from)
     earlier = load_config(str(location.directory / "config.yaml"))
-    training = replace(earlier.training, epochs=None, learning_rate=_LATER_RATE * earlier.training.learning_rate)
+    training = replace(earlier.training, learning_rate=_LATER_RATE * earlier.training.learning_rate)
     config = load_config(source, overrides, replace(earlier, training=training))
     config = replace(config, training=replace(config.training, start_from=start_from))
     return config, f"from-{location.name}"

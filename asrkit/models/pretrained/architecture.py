@@ -21,6 +21,10 @@ class _Shape(msgspec.Struct, frozen=True, kw_only=True):
     vocab_size: Size | None = None
     sampling_rate: Size = 16000
 
+    def __post_init__(self) -> None:
+        if self.hidden_size % self.num_attention_heads:
+            raise ValueError("hidden_size is not a multiple of num_attention_heads")
+
 
 class Wav2Vec2Shape(_Shape, frozen=True, kw_only=True, tag="wav2vec2"):
     window_seconds: ClassVar[float] = 15.0
