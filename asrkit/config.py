@@ -73,6 +73,7 @@ class PretrainedConfig(Section, frozen=True):
     layers: Annotated[tuple[Count, ...], Meta(min_length=1)] | None = None
     unfreeze: Count | Literal["all"] = 0
     learning_rate: Positive = 1e-4
+    noise: Annotated[float, Meta(ge=0, le=10)] | None = None
 
 
 class UnitConfig(Section, frozen=True):

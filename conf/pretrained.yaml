@@ -14,8 +14,7 @@ augment:
   stretch: 0
   time_mask_frames: 5
 training:
-  epochs: 50
-  batch_seconds: 15
+  batch_seconds: 9
   learning_rate: 2e-3
   weight_decay: 0.9
   snapshots: false

@@ -1,13 +1,14 @@
 """Training a new head on a published encoder, and starting from a model trained here."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
 import soundfile
 import torch
-from tiny_published import reference_outputs, write_published
+from tiny_published import LETTERS, reference_outputs, write_published
 from tones import RATE, TINY_MODEL, speak, write_recording
 
 import asrkit
@@ -23,7 +24,12 @@ from asrkit.records import Utterance
 
 CPU = torch.device("cpu")
 QUICK = ["model.width=32", "model.dropout=0", "training.epochs=12", "training.batch_seconds=4", "augment.stretch=0"]
-QUICK += ["training.learning_rate=1e-2", "training.precision=float32", "training.weight_decay=0"]
+QUICK += [
+    "training.learning_rate=1e-2",
+    "training.precision=float32",
+    "training.weight_decay=0",
+    "pretrained.noise=0.1",
+]
 
 
 def fine_tune(cli, exp, encoder, *settings, status=0):
@@ -96,6 +102,20 @@ def test_unfrozen_layers_start_as_published_and_then_change(cli, trained, tmp_pa
     start.score_waveforms(waveforms)
     for found, expected in zip(seen[0], exact_encoder(encoder).features(waveforms), strict=True):
         np.testing.assert_allclose(found[: len(expected)] * len(start.pretrained.kept) ** 0.5, expected, atol=2e-3)
+
+
+def test_an_encoder_and_its_whole_model_do_not_share_converted_weights(tmp_path):
+    files, waveforms = find_published(str(write_published(tmp_path))), example_speech(1)
+    PretrainedEncoder.of(files, "", PretrainedConfig(layers=(3,)), CPU).features(waveforms)
+    assert asrkit.Recognizer(tmp_path).model.score_waveforms(waveforms)[0].shape[1] == len(LETTERS)
+
+
+@pytest.mark.parametrize("variant", ["mms", "parakeet", "wavlm"])
+def test_stored_models_give_the_outputs_that_they_gave(variant):
+    directory = Path(__file__).parent / "stored_models" / variant
+    model = asrkit.Recognizer(directory, device="cpu", precision="float32").model
+    (found,) = model.score_waveforms([speak("ab é").astype(np.float32)])
+    np.testing.assert_allclose(found, np.load(directory / "outputs.npy"), atol=1e-3)
 
 
 def test_mistaken_settings_are_named(cli, trained, tmp_path):

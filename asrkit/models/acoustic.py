@@ -60,7 +60,7 @@ def _new_front_end(config: Config, pretrained: "PretrainedEncoder | None") -> Fr
     if pretrained:
         from asrkit.models.pretrained.front_end import PretrainedFrontEnd
 
-        return PretrainedFrontEnd(pretrained, config.model)
+        return PretrainedFrontEnd(pretrained, config.model, config.pretrained.noise or 0.0)
     front_end: FrontEnd = _FRONT_ENDS[config.model.front_end](config.features, config.model)
     return front_end
 

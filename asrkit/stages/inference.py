@@ -10,7 +10,6 @@ from asrkit.console import inform, progress
 from asrkit.devices import describe
 from asrkit.errors import AsrkitError, raise_problems
 from asrkit.features.store import Matrix
-from asrkit.formats.tables import read_table
 from asrkit.models.acoustic import AcousticModel
 from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
@@ -62,8 +61,8 @@ class _FromAudio(ScoredSet):
             raise AsrkitError(f"{set_name} holds symbols, and a published model needs audio")
         self.model, self.set_name = model, set_name
         self._by_id = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
-        durations = read_table(workspace.data(set_name) / "utt2dur")
-        self.utterances = {key: float(durations.get(key, 0)) for key in self._by_id}
+        durations = workspace.durations(set_name)
+        self.utterances = {key: durations.get(key, 0.0) for key in self._by_id}
 
     def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]:
         problems, chosen = [], [self._by_id[key] for key in utterances]

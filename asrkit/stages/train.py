@@ -1,12 +1,12 @@
 """`train`: train a model on the train set, choosing its best epoch on dev."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sized
 from pathlib import Path
 
 import msgspec
 import torch
 
-from asrkit.config import Config, PretrainedConfig, config_of, flat_settings
+from asrkit.config import Config, config_of, flat_settings
 from asrkit.console import inform
 from asrkit.corpora.splits import split
 from asrkit.devices import choose_device, describe
@@ -15,19 +15,18 @@ from asrkit.experiment import DEV_UTTERANCES, METRICS_FILE, SNAPSHOTS
 from asrkit.formats.ctm import read_ctm
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
-from asrkit.models.acoustic import AcousticModel, load_model, save_model
+from asrkit.models.acoustic import save_model
 from asrkit.records import Summary, Transcripts
 from asrkit.stage_record import RECORD_NAME, StageRecord, discard, locked, read_record, write_record
-from asrkit.stages.features import encoder_files, open_encoder, open_features
-from asrkit.stages.train_settings import starting_model
+from asrkit.stages.features import encoder_files, open_features
+from asrkit.stages.new_model import new_model
+from asrkit.stages.train_settings import check_settings, starting_model
 from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace, up_to_date, warn_left_out
-from asrkit.text.units import learn_units
 from asrkit.training.checks import dev_metric
-from asrkit.training.defaults import with_defaults
+from asrkit.training.defaults import with_defaults, with_noise
 from asrkit.training.examples import DevSet, TrainingSet, make_examples
 from asrkit.training.given_times import with_given_times
 from asrkit.training.loop import Trainer
-from asrkit.training.transfer import check_fit, spells_all, transfer
 
 _CHECKPOINT = "checkpoints/last.safetensors"
 
@@ -98,37 +97,13 @@ def _require_some(usable: Sized, left_out: dict[str, str]) -> None:
         raise AsrkitError(f"no training utterance can be used: {name_with_reasons(left_out)}")
 
 
-def _new_model(
-    workspace: Workspace, config: Config, transcripts: Sequence[Sequence[str]], device: torch.device
-) -> AcousticModel:
-    """With random weights, but for those of a pretrained encoder or of the model that it starts from."""
-    kind, earlier, encoder = config.units.kind, None, None
-    assert kind != "auto"
-    if config.training.start_from:
-        directory = starting_model(workspace, config.training.start_from).directory
-        earlier = load_model(directory, torch.device("cpu"))
-        check_fit(earlier, config)
-        encoder = earlier.pretrained and earlier.pretrained.load(directory, config.pretrained, device)
-    elif config.features.kind == "pretrained":
-        encoder = open_encoder(workspace, config, device)
-    keeps_units = earlier and earlier.config.units == config.units and spells_all(earlier.units, transcripts)
-    units = earlier.units if earlier and keeps_units else learn_units(kind, transcripts, config.units.size)
-    torch.manual_seed(config.training.seed)
-    model = AcousticModel(config, units, encoder)
-    if encoder:
-        encoder.copy_tuned_layers(model.front_end.get_submodule("tuned"))
-    if earlier:
-        transfer(earlier, model)
-    return model
-
-
 def _set_up(workspace: Workspace, config: Config, device: torch.device) -> tuple[Trainer, dict[str, str]]:
     """A trainer with a new model, and why any training utterance is left out."""
     as_phones, has_dev = config.units.kind == "phones", "dev" in workspace.sets()
     transcripts, left_out = workspace.transcripts("train", as_phones)
     _require_some(transcripts, left_out)
     inventory = [workspace.phone_inventory] if as_phones else []
-    model = _new_model(workspace, config, [*transcripts.values(), *inventory], device)
+    model = new_model(workspace, config, [*transcripts.values(), *inventory], device)
     if has_dev:
         references, unscored = workspace.transcripts("dev", as_phones)
         warn_left_out(unscored, "dev")
@@ -139,7 +114,7 @@ def _set_up(workspace: Workspace, config: Config, device: torch.device) -> tuple
 
     store = open_features(workspace, model, "train")
     dev_store = open_features(workspace, model, "dev") if has_dev else store
-    if model.pretrained or not config.training.start_from:
+    if not config.training.start_from:
         model.fit_normalisation(store)
     features, dev_features = model.inputs_from(store), model.inputs_from(dev_store)
     examples, unfit = make_examples(model, features, transcripts)
@@ -192,16 +167,10 @@ def _refuse_other_model(directory: Path, wanted: StageRecord) -> None:
 def train(root: Path, config: Config, name: str, device_name: str = "auto", overwrite: bool = False) -> StageResult:
     """An unfinished model of this name resumes. One with other settings or data is replaced only on request."""
     workspace, device = Workspace(root), choose_device(device_name)
-    for kind in "waveform", "pretrained":
-        if (config.features.kind == kind) != (config.model.front_end == kind):
-            raise AsrkitError(f"features.kind={kind} and model.front_end={kind} go together; -c {kind} sets both")
-    if config.features.kind != "pretrained" and config.pretrained != PretrainedConfig():
-        raise AsrkitError("the pretrained settings go with -c pretrained")
-    if config.training.start_from and starting_model(
-        workspace, config.training.start_from
-    ).directory == workspace.model(name):
-        raise AsrkitError(f"{name} is the model to start from; give the new one another --name")
+    check_settings(workspace, config, name)
     config = with_defaults(config, workspace.has_phones("train"))
+    if config.features.kind == "pretrained":
+        config = with_noise(config, sum(workspace.durations("train").values()))
     directory, record = workspace.model(name), _wanted_record(workspace, config)
     with locked(directory):
         if not overwrite:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from asrkit.config import Config, load_config
+from asrkit.config import Config, PretrainedConfig, load_config
 from asrkit.errors import AsrkitError
 from asrkit.experiment import Experiment, ModelLocation
 
@@ -36,3 +36,17 @@ def training_settings(
     config = load_config(source, overrides, replace(earlier, training=training))
     config = replace(config, training=replace(config.training, start_from=start_from))
     return config, f"from-{location.name}"
+
+
+def check_settings(experiment: Experiment, config: Config, name: str) -> None:
+    """Those that depend on one another."""
+    for kind in "waveform", "pretrained":
+        if (config.features.kind == kind) != (config.model.front_end == kind):
+            raise AsrkitError(f"features.kind={kind} and model.front_end={kind} go together; -c {kind} sets both")
+    if config.features.kind != "pretrained" and config.pretrained != PretrainedConfig():
+        raise AsrkitError("the pretrained settings go with -c pretrained")
+    if config.features.kind == "pretrained" and config.features.normalise != "none":
+        raise AsrkitError("a pretrained encoder normalises for itself, so set features.normalise=none")
+    start_from = config.training.start_from
+    if start_from and starting_model(experiment, start_from).directory == experiment.model(name):
+        raise AsrkitError(f"{name} is the model to start from; give the new one another --name")

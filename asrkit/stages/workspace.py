@@ -11,7 +11,7 @@ from asrkit.corpora.kaldi import read_data_directory
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import DEV_UTTERANCES, SYMBOLS_TABLE, Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
-from asrkit.formats.tables import read_phone_map, read_transcripts
+from asrkit.formats.tables import read_phone_map, read_table, read_transcripts
 from asrkit.records import Lexicon, PhoneMap, Summary, Transcripts, Utterance
 from asrkit.stage_record import RECORD_NAME, StageRecord, locked, new_record, read_record, replacing, write_record
 from asrkit.stages.fingerprints import Digests
@@ -70,6 +70,11 @@ class Workspace(Experiment):
             text = read_transcripts(directory / "text")
             return [Utterance(key, key, directory / SYMBOLS_TABLE, words) for key, words in sorted(text.items())]
         return read_data_directory(directory, [self.root])
+
+    def durations(self, set_name: str) -> dict[str, float]:
+        """In seconds, as `prep` found them."""
+        path = self.prepared(set_name) / "utt2dur"
+        return {key: float(seconds) for key, seconds in read_table(path).items()} if path.exists() else {}
 
     def notes(self, set_name: str) -> list[str]:
         return list(read_record(self.prepared(set_name)).settings["notes"])

@@ -11,6 +11,14 @@ _PRIOR_SCALE, _ANNEALING = 0.5, 0.5
 _LABEL_PENALTIES = {"standard": 1.0, "blank_per_symbol": 1.0, "no_blank": 2.0, "sub_units": 0.0}
 
 
+def with_noise(config: Config, training_seconds: float) -> Config:
+    """Less speech needs more: 1.4 suits three minutes, and half of that forty."""
+    if config.pretrained.noise is not None:
+        return config
+    noise = round(1.4 * (180 / max(180, training_seconds)) ** 0.25, 2)
+    return replace(config, pretrained=replace(config.pretrained, noise=noise))
+
+
 def with_defaults(config: Config, corpus_has_phones: bool) -> Config:
     units, topology, criterion = config.units, config.topology, config.criterion
     if units.kind == "auto":

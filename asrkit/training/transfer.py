@@ -9,7 +9,13 @@ from asrkit.errors import AsrkitError, name_some
 from asrkit.models.acoustic import AcousticModel
 from asrkit.text.units import Units
 
-_FREE_SETTINGS = ("model.dropout", "model.conv_dropout", "model.initial_range", "pretrained.learning_rate")
+_FREE_SETTINGS = (
+    "model.dropout",
+    "model.conv_dropout",
+    "model.initial_range",
+    "pretrained.learning_rate",
+    "pretrained.noise",
+)
 
 
 def spells_all(units: Units, transcripts: Iterable[Sequence[str]]) -> bool:

@@ -108,5 +108,5 @@ class PretrainedEncoder:
             if self._network is None:
                 source = self._sources, lambda: self.read(self.frozen)
                 precision = choose_precision(self.precision, self.device)
-                self._network = load_network(self.shape, self.frozen, *source, self.device, precision)
+                self._network = load_network(self.shape, self.frozen, False, *source, self.device, precision)
         return [rows.numpy() for rows in self._network.run(waveforms, self.summed, bool(self.tuned))]

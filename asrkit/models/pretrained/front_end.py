@@ -9,18 +9,21 @@ from torch.nn import functional
 
 from asrkit.config import ModelConfig
 from asrkit.models.front_ends import FrontEnd
+from asrkit.models.padding import frame_mask
 from asrkit.models.pretrained.attention import Packing
 from asrkit.models.pretrained.encoder import PretrainedEncoder
 from asrkit.models.pretrained.network import family_of, normalised
 
 _LONGEST_SHIFT = 0.03  # seconds; phones and letters come too fast for longer frames, so those are split
+_SAMPLED = 4  # one frame in so many is enough to tell how much they vary
 
 
 class PretrainedFrontEnd(FrontEnd):
     """The head reads the sum of several layers. With minutes of speech, that beats any one, or several side by side."""
 
-    def __init__(self, encoder: PretrainedEncoder, config: ModelConfig) -> None:
+    def __init__(self, encoder: PretrainedEncoder, config: ModelConfig, noise: float) -> None:
         super().__init__()
+        self.noise = noise
         shape, self.kept, self.has_sum = encoder.shape, encoder.kept, bool(encoder.summed)
         self.tuned = nn.ModuleDict({str(number): family_of(shape).Layer(shape) for number in encoder.tuned})
         fewest = math.ceil(shape.hop / shape.sampling_rate / _LONGEST_SHIFT)
@@ -43,6 +46,9 @@ class PretrainedFrontEnd(FrontEnd):
         total = features[..., :size] * self.has_sum
         if self.tuned:
             total = total + self._sum_of_tuned(features[..., -size:], lengths)
+        if self.training and self.noise:
+            frames = total.detach()[frame_mask(lengths, total.shape[1])[..., 0]][::_SAMPLED]
+            total = total + self.noise * frames.var(dim=0, correction=0).mean().sqrt() * torch.randn_like(total)
         total = self.channel_dropout(total.mT).mT * len(self.kept) ** -0.5
         projected: Tensor = self.dropout(self.projection(total))
         return projected.view(len(features), -1, self.width)

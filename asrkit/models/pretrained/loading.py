@@ -52,13 +52,14 @@ def _save(network: Network, path: Path) -> None:
 def load_network(
     shape: Shape,
     layers: int,
+    has_head: bool,
     sources: Sequence[Path],
     read: Callable[[], Weights],
     device: torch.device,
     precision: Precision,
 ) -> Network:
     """`read` gives the weights, which follow from the files in `sources`."""
-    entry = cache_entry("networks", sources, (_LAYOUT, shape, layers, has_exact_int8()))
+    entry = cache_entry("networks", sources, (_LAYOUT, shape, layers, has_head, has_exact_int8()))
     if precision == "int8":
         with suppress(OSError, RuntimeError, safetensors.SafetensorError):
             weights = safetensors.torch.load_file(entry / "int8.safetensors")

@@ -23,7 +23,7 @@ class PublishedModel(SpeechModel):
         read_units(files)  # an encoder with no vocabulary is refused before it is loaded
         self._device, precision = device, choose_precision(precision, device)
         self.network = load_network(
-            shape, layers, files.weights, lambda: published_weights(files, layers, True), device, precision
+            shape, layers, True, files.weights, lambda: published_weights(files, layers, True), device, precision
         )
         self.units = read_units(files, self.network.outputs)
         self.topology = Topology(len(self.units.tokens), self.units.blank)
