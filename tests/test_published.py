@@ -70,13 +70,13 @@ def test_lower_precisions_stay_near_float32(tmp_path, variant, device, precision
 @pytest.mark.parametrize(("activation", "window", "stride"), [("linear", 1, 1), ("gelu", 3, 2), ("silu", 2, 3)])
 def test_an_8_bit_layer_copes_with_huge_channels(monkeypatch, has_vnni, activation, window, stride):
     monkeypatch.setattr(dense, "has_exact_int8", lambda: has_vnni)
-    layer = dense.Dense(200, 48, activation, window, stride).requires_grad_(False)
-    sizes = torch.ones(200).index_fill_(0, torch.tensor([3, 70]), 100)
+    layer = dense.Dense(600, 48, activation, window, stride).requires_grad_(False)
+    sizes = torch.ones(600).index_fill_(0, torch.tensor([3, 70]), 100)
     layer.weight.normal_().div_(sizes.repeat(window))
     layer.bias.normal_()
     quantised = dense.Int8Dense(layer)
-    quantised.fit(layer, torch.randn(300, 200) * sizes)
-    rows = torch.randn(41, 200) * sizes
+    quantised.fit(layer, torch.randn(300, 600) * sizes)
+    rows = torch.randn(41, 600) * sizes
     residual = torch.randn_like(layer(rows))
     expected = layer(rows, residual)
     assert (quantised(rows, residual) - expected).norm() < (0.03 if has_vnni else 0.06) * expected.norm()

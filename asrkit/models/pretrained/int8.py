@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 LINEAR, GELU, SILU = range(3)
-BLOCK = 64  # values that are mixed together; any left over at the end of a row are not
+BLOCK = 256  # values that are mixed together; any left over at the end of a row are not
 
 compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 inlined = numba.njit(inline="always", fastmath=True, error_model="numpy")
