@@ -156,6 +156,7 @@ class TrainingConfig(Section, frozen=True):
     sgd_share: Share = 0.0
     sgd_learning_rate: Positive = 1e-5
     sgd_weight_decay: Share = 1e-5
+    averaging: Share = 0.0
     clip_norm: Positive = 5.0
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     dev_share: Annotated[float, Meta(gt=0, lt=1)] = 0.08

@@ -17,4 +17,5 @@ training:
   batch_seconds: 9
   learning_rate: 2e-3
   weight_decay: 0.9
+  averaging: 0.25
   snapshots: false

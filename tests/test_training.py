@@ -102,6 +102,29 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, trained, monkeypatch):
     assert [row["train_loss"] for row in metrics_of(resumed)] == [row["train_loss"] for row in metrics_of(unbroken)]
 
 
+def test_averaging_judges_the_mean_of_the_weights_and_survives_a_stop(cli, trained, monkeypatch):
+    judged, save, stops = [], loop.save_checkpoint, iter([3])
+
+    def evaluate(model, dev):
+        judged.append(model.head[1].weight.detach().clone())
+        return {"dev_error_rate": 0.0, "dev_loss": 1.0, "blank_rate": 0.5}
+
+    def stop_once(path, model, optimiser, history):
+        save(path, model, optimiser, history)
+        if len(history.epochs) == 3 and next(stops, None):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "evaluate", evaluate)
+    command = ["train", trained, "--device", "cpu", *TINY_MODEL, "training.epochs=4"]
+    cli(*command, "--name", "plain")
+    monkeypatch.setattr(loop, "save_checkpoint", stop_once)
+    for status in 130, 0:
+        cli(*command, "training.averaging=0.5", "--name", "averaged", status=status)
+    _, second, third, fourth = judged[:4]
+    saved = safetensors.torch.load_file(trained / "models/averaged/model.safetensors")["head.1.weight"]
+    torch.testing.assert_close(saved, (second / 3 + 2 * third / 3) / 2 + fourth / 2)
+
+
 def test_the_best_epoch_is_kept(cli, trained, monkeypatch):
     rates, heads = iter([(100.0, 100.0), (105.0, 40.0), (110.0, 50.0)]), []
 

@@ -145,14 +145,6 @@ class AcousticModel(nn.Module, SpeechModel):
         elif self.config.features.normalise == "speaker":
             self.normalisation.copy_(torch.from_numpy(usual_speaker(store.moments)))
 
-    def lone_inputs(self, matrices: Sequence[Matrix], padded_frames: int | None = None) -> tuple[Tensor, Tensor]:
-        """A normalised batch and its lengths, with nothing known of the speakers."""
-        config, usual = self.config.features, self.normalisation.cpu().numpy()
-        statistics = [usual] * len(matrices)
-        if config.normalise == "speaker":
-            statistics = [lone_statistics(matrix, usual, config.kind == "waveform") for matrix in matrices]
-        return normalised_batch(matrices, statistics, padded_frames)
-
     def inputs_from(self, store: FeatureStore) -> NormalisedFeatures:
         by_speaker = self.config.features.normalise == "speaker"
         return NormalisedFeatures(store, None if by_speaker else self.normalisation.cpu().numpy())
@@ -176,11 +168,14 @@ class AcousticModel(nn.Module, SpeechModel):
     def score_waveforms(self, waveforms: Sequence[Samples]) -> list[Matrix]:
         from asrkit.features.spectral import compute_features
 
-        config = self.config.features
+        config, usual = self.config.features, self.normalisation.cpu().numpy()
         if config.kind == "symbols":
             raise AsrkitError("this model reads the toy task's symbols, not audio")
         matrices = self.pretrained.features(waveforms) if self.pretrained else compute_features(waveforms, config)
-        return self.score_batch(*self.lone_inputs(matrices, bucketed(max(map(len, matrices)))))
+        statistics = [usual] * len(matrices)
+        if config.normalise == "speaker":
+            statistics = [lone_statistics(matrix, usual, config.kind == "waveform") for matrix in matrices]
+        return self.score_batch(*normalised_batch(matrices, statistics, bucketed(max(map(len, matrices)))))
 
 
 def save_model(model: AcousticModel, directory: Path) -> None:

@@ -22,6 +22,7 @@ Metrics = dict[str, Any]
 class History:
     epochs: list[Metrics] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    averaged: dict[str, Tensor] = field(default_factory=dict)  # the running mean of the weights, if one is kept
     realigned: dict[str, Bounds] = field(default_factory=dict)  # of Viterbi training's current round
 
     @property
@@ -34,7 +35,7 @@ class History:
 
 
 def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, history: History) -> None:
-    groups = {"model": weights_of(model), "best": history.best_weights}
+    groups = {"model": weights_of(model), "best": history.best_weights, "averaged": history.averaged}
     groups |= {str(index): state for index, state in optimiser.state_dict()["state"].items()}
     if history.realigned:
         groups["realigned"] = {"bounds": torch.from_numpy(np.concatenate(list(history.realigned.values())))}
@@ -57,7 +58,7 @@ def restore_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Opti
     except safetensors.SafetensorError as error:
         raise AsrkitError(f"{path} is damaged ({error}); pass --overwrite to train from the start") from error
     model.load_state_dict(groups.pop("model"))
-    history = History(epochs, groups.pop("best"))
+    history = History(epochs, groups.pop("best"), groups.pop("averaged", {}))
     if sizes:
         pieces = groups.pop("realigned")["bounds"].split(list(sizes.values()))
         history.realigned = {key: piece.numpy() for key, piece in zip(sizes, pieces, strict=True)}

@@ -3,7 +3,8 @@
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,6 @@ from asrkit.training.snapshots import save_snapshot, snapshot_epochs
 # Unless training.epochs says otherwise, a small corpus gets enough epochs for this many updates.
 DEFAULT_UPDATES, DEFAULT_EPOCH_RANGE = 3000, (20, 400)
 MOST_BAD_BATCHES = 10  # in a row
-LONE_SHARE = 0.5  # of batches that are normalised as lone files are, if normalisation is by speaker
 
 
 def default_epochs(training: TrainingSet, config: TrainingConfig, frame_rate: float) -> int:
@@ -72,10 +72,12 @@ class Trainer:
                 if epoch == self.optimiser.adam_epochs + 1:
                     inform(f"Fine-tuning by SGD from the weights of epoch {history.best['epoch']}.")
                     self.model.load_state_dict(history.best_weights)
-                metrics = {"epoch": epoch, **self._train_epoch(epoch, advance), **evaluate(self.model, self.dev)}
-                history.epochs.append(metrics | {"seconds": round(time.perf_counter() - started, 3)})
-                if history.best["epoch"] == epoch:
-                    history.best_weights = weights_of(self.model)
+                metrics = {"epoch": epoch, **self._train_epoch(epoch, advance)}
+                with self._averaged_weights(history, epoch):
+                    metrics |= evaluate(self.model, self.dev)
+                    history.epochs.append(metrics | {"seconds": round(time.perf_counter() - started, 3)})
+                    if history.best["epoch"] == epoch:
+                        history.best_weights = weights_of(self.model)
                 save_checkpoint(checkpoint, self.model, self.optimiser.adam, history)
                 write_metrics()
                 self._report(history)
@@ -92,7 +94,7 @@ class Trainer:
         for step, batch in enumerate(batches):
             names = [example.id for example in batch.examples]
             labels = sum(len(example.labels) for example in batch.examples)
-            features = augment(self._inputs(names, random).to(device), batch, model.config, random)
+            features = augment(self.training.features.batch(names)[0].to(device), batch, model.config, random)
             epochs_done = epoch - 1 + (step + 0.5) / len(batches)
             with self.optimiser.noisy_weights():
                 with torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16):
@@ -113,11 +115,20 @@ class Trainer:
             "cudnn_share": on_cudnn / len(self.training.examples),
         }
 
-    def _inputs(self, names: list[str], random: np.random.Generator) -> torch.Tensor:
-        features = self.training.features
-        if features.fixed is None and random.random() < LONE_SHARE:
-            return self.model.lone_inputs([features.store[name] for name in names])[0]
-        return features.batch(names)[0]
+    @contextmanager
+    def _averaged_weights(self, history: History, epoch: int) -> Iterator[None]:
+        """Inside, the model has the running mean of its weights, if that is what is judged and kept."""
+        if not self.config.averaging:
+            yield
+            return
+        own, share = weights_of(self.model), min(1.0, 1 / (self.config.averaging * epoch))
+        history.averaged = {
+            name: history.averaged.get(name, tensor).lerp(tensor, share) if tensor.is_floating_point() else tensor
+            for name, tensor in own.items()
+        }
+        self.model.load_state_dict(history.averaged)
+        yield
+        self.model.load_state_dict(own)
 
     def _note_bad_batch(self, names: list[str]) -> None:
         warn(f"skipped a batch whose gradient is not finite: {name_some(names)}")
