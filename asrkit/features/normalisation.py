@@ -11,7 +11,7 @@ from torch import Tensor
 from asrkit.features.store import FeatureStore, Matrix
 
 _VARIANCE_FLOOR = 1e-4  # a constant dimension, as in digital silence, must not be blown up
-_USUAL_FRAMES = 1000
+_USUAL_MEAN_FRAMES, _USUAL_FRAMES = 30, 1000  # what the usual speaker's mean and variance are worth
 
 
 def mean_and_scale(moments: NDArray[np.float64]) -> Matrix:
@@ -29,14 +29,16 @@ def usual_speaker(moments: NDArray[np.float64]) -> Matrix:
 
 
 def lone_statistics(features: Matrix, usual: Matrix, shares_columns: bool) -> Matrix:
-    """A speaker's mean and scale, from a little of their speech. A few words say less about its scale than the
-    `usual` speaker does, so that has a weight too; a model that lacks one has the scale 1 there."""
+    """A speaker's mean and scale, from a little of their speech. A few words say little of either, so the
+    `usual` speaker has a weight too. A model that lacks one has the scale 1 there."""
     if not len(features):
         return usual
     axis = None if shares_columns else 0
     mean, variance = features.mean(axis, np.float64), features.var(axis, np.float64)
-    weight = 0 if shares_columns or (usual[1] == 1).all() else _USUAL_FRAMES
-    variance = (len(features) * variance + weight * usual[1].astype(np.float64) ** -2) / (len(features) + weight)
+    if not shares_columns and (usual[1] != 1).any():
+        frames, at_this_loudness = len(features), usual[0] + (mean - usual[0]).mean()
+        mean = (frames * mean + _USUAL_MEAN_FRAMES * at_this_loudness) / (frames + _USUAL_MEAN_FRAMES)
+        variance = (frames * variance + _USUAL_FRAMES / usual[1] ** 2) / (frames + _USUAL_FRAMES)
     return np.stack(np.broadcast_arrays(mean, variance.clip(min=_VARIANCE_FLOOR) ** -0.5)).astype(np.float32)
 
 
