@@ -21,7 +21,7 @@ _UTTERANCES_PER_TASK, _SAMPLES_AT_ONCE = 24, 500_000
 
 
 @numba.njit(cache=True)
-def _moments(features: Matrix) -> NDArray[np.float64]:
+def column_moments(features: Matrix) -> NDArray[np.float64]:
     moments = np.zeros((3, features.shape[1]))
     moments[0] = len(features)
     sums, squares = moments[1], moments[2]
@@ -33,9 +33,9 @@ def _moments(features: Matrix) -> NDArray[np.float64]:
     return moments
 
 
-def moments_of(features: Matrix, config: FeatureConfig) -> NDArray[np.float64]:
+def _moments_of(features: Matrix, config: FeatureConfig) -> NDArray[np.float64]:
     """A waveform's columns are all samples of one signal, so they share their statistics."""
-    moments: NDArray[np.float64] = _moments(features)
+    moments: NDArray[np.float64] = column_moments(features)
     if config.kind == "waveform":
         moments[:] = moments.mean(axis=1, keepdims=True)
     return moments
@@ -46,7 +46,7 @@ def one_hot_features(symbols: Mapping[str, Sequence[int]], config: FeatureConfig
     rows = np.eye(config.dimension, dtype=np.float32)
     for key, sequence in symbols.items():
         features = rows[list(sequence)]
-        yield Extracted(key, "", len(sequence) / FRAMES_PER_SECOND, features, _moments(features))
+        yield Extracted(key, "", len(sequence) / FRAMES_PER_SECOND, features, column_moments(features))
 
 
 def read_utterance(utterance: Utterance, sample_rate: int) -> tuple[NDArray[np.float32], float]:
@@ -71,7 +71,7 @@ def _extract(utterances: Sequence[Utterance], config: FeatureConfig, problems: l
         waveforms = [samples for _, samples, _ in waiting]
         if waiting and (utterance is utterances[-1] or sum(map(len, waveforms)) >= _SAMPLES_AT_ONCE):
             for (item, _, seconds), features in zip(waiting, compute_features(waveforms, config), strict=True):
-                extracted.append(Extracted(item.id, item.speaker, seconds, features, moments_of(features, config)))
+                extracted.append(Extracted(item.id, item.speaker, seconds, features, _moments_of(features, config)))
             waiting = []
     return extracted
 

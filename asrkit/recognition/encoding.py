@@ -5,9 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from asrkit.config import FeatureConfig
 from asrkit.errors import AsrkitError, raise_problems
-from asrkit.features.extraction import moments_of, read_utterance
+from asrkit.features.extraction import column_moments, read_utterance
 from asrkit.features.store import Extracted
 from asrkit.models.interface import Samples
 from asrkit.models.pretrained.encoder import PretrainedEncoder
@@ -36,5 +35,5 @@ def encode_utterances(utterances: Sequence[Utterance], encoder: PretrainedEncode
     encoded = run_in_batches(encoder.features, parts(), round(encoder.batch_seconds * rate), encoder.device)
     for (utterance, seconds), group in groupby(encoded, key=lambda item: item[0][:2]):
         features = np.concatenate([rows[before : before + core] for (_, _, before), rows in group])
-        yield Extracted(utterance.id, utterance.speaker, seconds, features, moments_of(features, FeatureConfig()))
+        yield Extracted(utterance.id, utterance.speaker, seconds, features, column_moments(features))
     raise_problems(sorted(set(problems)))

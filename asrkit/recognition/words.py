@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from asrkit.ctc.viterbi import Span
 from asrkit.features.store import Matrix
 from asrkit.models.interface import SpeechModel
 from asrkit.recognition.seams import Scores
 from asrkit.recognition.timing import timed_words
 from asrkit.records import Interval
 from asrkit.search.best_path import best_path
+from asrkit.text.units import SpeltWord
 
 if TYPE_CHECKING:
     from asrkit.search.decoder import BeamDecoder
@@ -30,13 +32,18 @@ class Decoded(NamedTuple):
     ranked: list[Ranked]  # best first
 
 
+def _best_words(log_probs: Matrix, model: SpeechModel) -> tuple[list[SpeltWord], list[Span], float]:
+    """The best path's words, its tokens' frames, and its score."""
+    labels, spans, score = best_path(log_probs, model.topology)
+    return model.units.group([model.units.tokens[label] for label in labels]), spans, score
+
+
 def decode_scores(
     log_probs: Matrix, model: SpeechModel, seconds: float, decoder: "BeamDecoder | None", n_best: int = 1
 ) -> Decoded:
     """With no decoder, by best path."""
     if decoder is None:
-        labels, spans, score = best_path(log_probs, model.topology)
-        words = model.units.group([model.units.tokens[label] for label in labels])
+        words, spans, score = _best_words(log_probs, model)
         ranked = [Ranked(" ".join(word.text for word in words), score, score, 0.0)]
     elif hypotheses := decoder.decode(log_probs)[:n_best]:
         spans, words = hypotheses[0].tokens_and_words
@@ -48,8 +55,7 @@ def decode_scores(
 
 def _longest_late_pause(log_probs: Matrix, model: SpeechModel) -> int:
     """The frame in the middle of the widest gap between words, in the later half."""
-    labels, spans, _ = best_path(log_probs, model.topology)
-    words = model.units.group([model.units.tokens[label] for label in labels])
+    words, spans, _ = _best_words(log_probs, model)
     ends, starts = [0, *(spans[word.last].end for word in words)], [spans[word.first].start for word in words]
     gaps = [(start - end, (start + end) // 2) for end, start in zip(ends, starts, strict=False)]
     return max((gap for gap in gaps if 2 * gap[1] > len(log_probs)), default=(0, len(log_probs)))[1]

@@ -1,6 +1,6 @@
 """`features`: compute each set's features into a memory-mapped store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from asrkit.experiment import SYMBOLS_TABLE, feature_kind
 from asrkit.features.store import Extracted, FeatureStore, write_store
 from asrkit.formats.tables import read_rows
 from asrkit.models.pretrained.files import PublishedFiles, find_published
-from asrkit.records import Summary, Utterance
+from asrkit.records import Summary
 from asrkit.stage_record import read_record
 from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.workspace import StageResult, Workspace, produce
@@ -31,12 +31,6 @@ def _read_symbols(path: Path, config: FeatureConfig) -> dict[str, list[int]]:
         if not known.issuperset(row.value.split())
     )
     return {key: list(map(int, row.value.split())) for key, row in rows.items()}
-
-
-def _encoded(utterances: Sequence[Utterance], encoder: "PretrainedEncoder") -> Iterator[Extracted]:
-    from asrkit.recognition.encoding import encode_utterances
-
-    return encode_utterances(utterances, encoder)
 
 
 def encoder_files(config: Config) -> PublishedFiles:
@@ -90,8 +84,14 @@ def _compute_set(
             return
         utterances = sorted(workspace.utterances(set_name), key=lambda utterance: utterance.speaker)
         inform(f"Computing {directory.parent.name} for {len(utterances)} utterances of {set_name}.")
+        if encoder:
+            from asrkit.recognition.encoding import encode_utterances
+
+            items = encode_utterances(utterances, encoder)
+        else:
+            items = extract_features(utterances, config)
         with progress(f"Features of {set_name}", len(utterances)) as advance:
-            for item in _encoded(utterances, encoder) if encoder else extract_features(utterances, config):
+            for item in items:
                 yield item
                 advance(1)
 
