@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from asrkit.alignment.aligner import Aligner
+    from asrkit.ctc.forced_align import forced_align
     from asrkit.ctc.loss import ctc_loss
-    from asrkit.ctc.viterbi import forced_align
     from asrkit.errors import AsrkitError
     from asrkit.features.spectral import fbank
     from asrkit.recognition.recognizer import Recognizer
@@ -13,15 +14,16 @@ if TYPE_CHECKING:
     from asrkit.search.language_model import load_lm
 
 __version__ = "0.1.0"
-__all__ = ["AsrkitError", "BeamDecoder", "Recognizer", "ctc_loss", "fbank", "forced_align", "load_lm"]
+__all__ = ["Aligner", "AsrkitError", "BeamDecoder", "Recognizer", "ctc_loss", "fbank", "forced_align", "load_lm"]
 
 _MODULES = {
+    "Aligner": "alignment.aligner",
     "AsrkitError": "errors",
     "BeamDecoder": "search.decoder",
     "Recognizer": "recognition.recognizer",
     "ctc_loss": "ctc.loss",
     "fbank": "features.spectral",
-    "forced_align": "ctc.viterbi",
+    "forced_align": "ctc.forced_align",
     "load_lm": "search.language_model",
 }
 

@@ -127,6 +127,7 @@ class Experiment:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.lang = self.root / "lang"
+        self.lexicon_file = self.lang / "lexicon.txt"
         self.report_page, self.report_plots = self.root / "report.html", self.root / "report"
         self.corpus = self.root / "corpus"  # where the demo's audio is unpacked
 

@@ -11,12 +11,15 @@ Metric = Literal["wer", "cer", "per"]
 TopologyKind = Literal["standard", "no_blank", "sub_units", "blank_per_symbol"]
 Precision = Literal["auto", "int8", "bfloat16", "float16", "float32"]
 OutputFormat = Literal["txt", "json", "srt", "vtt", "ctm", "textgrid"]
+AlignmentFormat = Literal["json", "ctm", "textgrid", "srt", "vtt"]
 LmUnits = Literal["words", "phones", "tokens"]
 Summary = dict[str, Any]  # what a stage or a score found, as it is written to JSON
 
 SPACE = "<space>"  # stands for the space between words, where characters are tokens
 DEFAULT_BEAM, MOST_BEAM = 32, 100_000
 DEFAULT_MODEL = "nvidia/parakeet-ctc-0.6b"
+DEFAULT_ALIGNMENT_MODEL = "facebook/wav2vec2-base-960h"
+MISMATCH_ADVICE = "If it is the right text, give a --model for its language, or force it with --complete."
 TOY_SYMBOLS = 5  # the kinds of input symbol in the toy task
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
 
@@ -26,6 +29,16 @@ class Interval(NamedTuple):
     start: float
     end: float
     confidence: float | None = None
+
+
+class AlignOptions(NamedTuple):
+    """The keyword arguments of Aligner."""
+
+    lexicon: Path | None = None
+    language: str = "auto"
+    complete: bool = False
+    plain: bool = False
+    device: str = "auto"
 
 
 class Segment(NamedTuple):

@@ -5,17 +5,16 @@ Needs flite (`apt-get install flite`). No sentence is spoken twice, so test sent
 
 import io
 import random
-import subprocess
-import tempfile
 import zipfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from synthesis import RATE, flite, synthesise
 
 from asrkit.corpora.demo import DEMO_ARCHIVE
-from asrkit.corpora.timit import LABEL_RATE, SYNTHETIC_MARKER
+from asrkit.corpora.timit import SYNTHETIC_MARKER
 
 VOICES = {"slt": "f", "awb": "m", "rms": "m", "kal16": "m"}
 # A "dialect" is a pace and a pitch, as factors. By the subset rule the last one holds dev and test.
@@ -53,26 +52,9 @@ class RandomWords(dict):
         return self.generator.choice(WORDS[slot].split())
 
 
-def flite(*arguments: str) -> list[str]:
-    return subprocess.run(["flite", *arguments], check=True, capture_output=True, text=True).stdout.split()
-
-
 @cache
 def phone_count(word: str, voice: str) -> int:
     return sum(phone != "pau" for phone in flite("-voice", voice, "-ps", "-t", word, "-o", "none"))
-
-
-def synthesise(sentence: str, voice: str, pace: float, pitch: float) -> tuple[np.ndarray, list]:
-    """The samples, and (start, end, phone) in samples."""
-    with tempfile.NamedTemporaryFile(suffix=".wav") as file:
-        settings = ["--setf", f"duration_stretch={pace}", "--setf", f"f0_shift={pitch}"]
-        timed = flite("-voice", voice, *settings, "-psdur", "-t", sentence, "-o", file.name)
-        samples, rate = soundfile.read(file.name)
-    assert rate == LABEL_RATE
-    names = ["h#", *(entry.split(":")[0] for entry in timed[1:-1]), "h#"]
-    ends = [round(float(entry.split(":")[1]) * rate) for entry in timed]
-    samples = np.pad(samples, (0, max(0, ends[-1] - len(samples))))[: ends[-1]]
-    return samples, list(zip([0, *ends[:-1]], ends, names, strict=True))
 
 
 def word_times(sentence: str, phones: list, voice: str) -> list:
@@ -87,7 +69,7 @@ def word_times(sentence: str, phones: list, voice: str) -> list:
 
 def as_opus(samples: np.ndarray) -> bytes:
     encoded = io.BytesIO()
-    soundfile.write(encoded, samples, LABEL_RATE, "OPUS", format="OGG", compression_level=OPUS_COMPRESSION)
+    soundfile.write(encoded, samples, RATE, "OPUS", format="OGG", compression_level=OPUS_COMPRESSION)
     return encoded.getvalue()
 
 
@@ -105,6 +87,8 @@ def main() -> None:
                     sentence = sentence.replace(" a old", " an old")
                 used.add(sentence)
                 samples, phones = synthesise(sentence, voice, pace, pitch)
+                for edge in 0, -1:
+                    phones[edge] = (*phones[edge][:2], "h#")
                 stem = f"{part}/{dialect}/{sex}{voice[:3]}{dialect[-1]}/SI{len(used)}".upper()
                 files[f"{stem}.OPUS"] = as_opus(samples + noise.normal(0, NOISE_LEVEL, len(samples)))
                 files[f"{stem}.TXT"] = f"0 {len(samples)} {sentence.capitalize()}.\n"

@@ -205,7 +205,7 @@ def test_framewise_training_learns_the_times_that_it_is_given(cli, trained, by_w
 
 
 def test_viterbi_training_starts_from_another_models_alignment(cli, trained):
-    cli("align", trained, "--set", "train")
+    cli("align", trained, "--set", "train", "--plain")
     start = "criterion.alignment=align/default/train/phones.ctm"
     result = cli("train", trained, "--name", "m", *TINY_MODEL, "criterion.kind=viterbi", start, "--json")
     assert result["left_out"] == 0

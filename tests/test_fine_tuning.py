@@ -77,7 +77,7 @@ def test_a_frozen_encoder_learns_and_travels_with_the_model(cli, trained, tmp_pa
     moved = shutil.copytree(trained / "models/pretrained", tmp_path / "moved")
     transcripts = asrkit.Recognizer(moved).transcribe(read_table(trained / "data/test/wav.scp").values())
     assert [transcript.text for transcript in transcripts] == list(decoded.values())
-    for words in read_ctm(trained / cli("align", trained, "--json")["output"] / "words.ctm").values():
+    for words in read_ctm(trained / cli("align", trained, "--plain", "--json")["output"] / "words.ctm").values():
         assert words[0].start == pytest.approx(0.15, abs=0.16)
     assert cli("report", trained, "--json")["drawn"]
 

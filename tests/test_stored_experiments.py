@@ -13,7 +13,8 @@ def test_it_opens_whole_and_its_model_gives_the_same_scores(cli, tmp_path, store
     exp = shutil.copytree(stored, tmp_path / "exp")
     assert {row["state"] for row in cli("status", exp, "--json")["stages"]} == {"done"}
     assert cli("score", exp, "--json")["errors"] == 0
-    assert cli("align", exp, "--json")["skipped"]
+    assert cli("align", exp, "--plain", "--json")["skipped"]
+    assert cli("align", exp, "--json")["utterances"] == 1
 
     for stage in "features", "decode":
         shutil.rmtree(exp / stage)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from asrkit import BeamDecoder
 from asrkit.ctc.graph_loss import graph_losses
 from asrkit.ctc.topology import Topology
-from asrkit.ctc.viterbi import align_labels
+from asrkit.ctc.viterbi import viterbi
 from asrkit.search.best_path import best_path
 
 LABELS = (1, 2)
@@ -95,17 +95,13 @@ def test_the_loss_and_its_gradient_sum_over_every_path(shape, seed, batch):
 def test_alignment_is_the_best_of_every_path(shape, seed, labels, frames):
     topology = Topology(3, 0, *shape)
     scores, paths = random_scores(seed, frames, topology), list(paths_of(states_of(labels, *shape), frames))
-    if not paths:
-        with pytest.raises(ValueError, match="frames"):
-            align_labels(scores, np.array(labels), topology)
-        return
-    found, best = align_labels(scores, np.array(labels), topology), max(score_of(path, scores) for path in paths)
-    places = [None] * frames
-    for place, span in enumerate(found.spans):
-        places[span.start : span.end] = [place] * (span.end - span.start)
+    graph = topology.graph(np.array(labels))
+    (score, states), best = viterbi(scores, graph), max((score_of(path, scores) for path in paths), default=-np.inf)
+    assert score == pytest.approx(best)
+    assert bool(paths) == (frames >= topology.frames_needed(np.array(labels)))
     tied = [[(column, place) for column, _, place in path] for path in paths if score_of(path, scores) > best - 1e-9]
-    assert found.score == pytest.approx(best)
-    assert list(zip(found.path.tolist(), places, strict=True)) in tied
+    places = [None if place < 0 else place for place in graph.positions[states]]
+    assert not paths or list(zip(graph.tokens[states], places, strict=True)) in tied
 
 
 @each_topology
@@ -142,13 +138,3 @@ def test_a_large_vocabulary_decodes_through_the_junction():
     scores = np.random.default_rng(0).normal(size=(8, topology.outputs))
     scores[np.arange(8), [2 * (label - 1) + step for label in labels for step in (0, 1)]] += 20
     assert best_path(scores, topology).labels == labels
-
-
-@each_topology
-def test_a_wildcard_takes_the_frames_of_whichever_label_was_said(shape):
-    topology = Topology(3, 0, *shape)
-    planted = [column for column, fewest, _ in states_of([1, 2, 1], *shape) for _ in range(2 * fewest)]
-    scores = np.log(np.eye(topology.outputs)[planted] + 1e-3)
-    spans = align_labels(topology.with_wildcard(scores), np.array([1, 3, 1]), topology).spans
-    size = len(planted) // 3
-    assert [span[:2] for span in spans] == [(0, size), (size, 2 * size), (2 * size, 3 * size)]

@@ -164,7 +164,7 @@ def test_without_dev_speakers_are_set_aside_and_short_utterances_are_named(cli, 
     assert all(f"{key} (too short" in output.err for key in too_short)
     assert ", 8 utterances" in output.err
     assert cli("decode", exp, "--set", "train", "--beam", "2", "--json")["utterances"] == 15
-    assert cli("align", exp, "--set", "train", "--json")["left_out"] == 5
+    assert cli("align", exp, "--set", "train", "--complete", "--json")["left_out"] == 5
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

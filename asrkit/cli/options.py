@@ -11,6 +11,11 @@ DEFAULT_SET = "test"
 DEFAULT_DEVICE = "auto"
 
 Exp = Annotated[Path, Argument(metavar="EXP", help="The experiment directory.", show_default=False)]
+OptionalExp = Annotated[Path | None, Argument(metavar="[EXP]", help="The experiment directory.", show_default=False)]
+Language = Annotated[
+    str,
+    Option("--language", metavar="CODE", help="With en, CMUdict and English numbers are used; with any other, not."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 SetName = Annotated[str, Option("--set", metavar="NAME", help="The set to work on.")]
 HeldOutSet = Annotated[

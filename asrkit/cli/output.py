@@ -27,6 +27,8 @@ def describe(summary: dict[str, Any]) -> str:
         "training_perplexity": "perplexity {training_perplexity:.2f} on its own text",
         "perplexity": "{perplexity:.2f} on held-out text, leaving out the {unknown_share:.1%} that it does not know",
         "weights": "LM weight {weights[lm_weight]:g} and word bonus {weights[word_bonus]:g}",
+        "missing": "{missing} words not spoken",
+        "untranscribed": "{untranscribed} stretches untranscribed",
         "left_out": "{left_out} utterances left out",
     }
     values = {**summary, "minutes": summary.get("seconds", 0) / 60, "METRIC": summary.get("metric", "").upper()}

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from asrkit.cli.options import AsJson, Exp
+from asrkit.cli.options import DEFAULT_DEVICE, AsJson, Device, Exp, Language
 from asrkit.cli.output import emit_stage
-from asrkit.records import Corpus
+from asrkit.records import DEFAULT_ALIGNMENT_MODEL, AlignOptions, Corpus
 
 app = typer.Typer(no_args_is_help=True, help="Check a corpus and write its sets to an experiment directory.")
 
@@ -55,12 +55,32 @@ def sphinx(source: Source, exp: Exp, set_name: OnlySet = None, as_json: AsJson =
 
 @app.command(epilog="Example: asrkit prep folder recordings exp/mine")
 def folder(
-    source: Source, exp: Exp, set_name: TargetSet = None, lexicon: LexiconFile = None, as_json: AsJson = False
+    source: Source,
+    exp: Exp,
+    set_name: TargetSet = None,
+    lexicon: LexiconFile = None,
+    cut: Annotated[
+        bool, Option("--cut", help="Cut long recordings into utterances by alignment, leaving out doubtful ones.")
+    ] = False,
+    model: Annotated[
+        str | None, Option("--model", metavar="M", help="The model for --cut.", show_default=DEFAULT_ALIGNMENT_MODEL)
+    ] = None,
+    language: Language = "auto",
+    device: Device = DEFAULT_DEVICE,
+    as_json: AsJson = False,
 ) -> None:
     """Audio files, each with a .txt or .lab transcript of the same name."""
     from asrkit.corpora.folder import read_folder
 
-    _prepare(read_folder(source), source, exp, set_name, lexicon, as_json)
+    if not cut and (model or language != "auto"):
+        raise typer.BadParameter("--model and --language go with --cut")
+    corpus = read_folder(source)
+    if cut:
+        from asrkit.stages.cut import cut_long_recordings
+
+        options = AlignOptions(lexicon, language, device=device)
+        corpus = cut_long_recordings(corpus, model or DEFAULT_ALIGNMENT_MODEL, options)
+    _prepare(corpus, source, exp, set_name, lexicon, as_json)
 
 
 @app.command(epilog="Example: asrkit prep kaldi data/train exp/mine --set train")

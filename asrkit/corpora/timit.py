@@ -8,10 +8,9 @@ from asrkit.console import inform
 from asrkit.corpora import timit_protocol as protocol
 from asrkit.corpora.files import preferred_audio, visible_files
 from asrkit.errors import AsrkitError, raise_problems
-from asrkit.formats.lines import read_lines, split_words
-from asrkit.records import Corpus, Interval, PhoneMap, Utterance
+from asrkit.formats.timit_labels import read_labels
+from asrkit.records import Corpus, PhoneMap, Utterance
 
-LABEL_RATE = 16000  # label files count samples of the original audio, even in a resampled copy
 SYNTHETIC_MARKER = "SYNTHETIC"  # a file that the demo corpus carries, so that its scores are always labelled
 
 _SPEAKER_DIRECTORY = re.compile(r"(?:(dr\d)[-_])?([fm][a-z]{3}\d)")
@@ -45,30 +44,16 @@ def _find_speakers(files: list[Path]) -> dict[str, _Speaker]:
     return dict(sorted(speakers.items(), key=lambda item: (item[1].dialect, item[0])))
 
 
-def _read_labels(path: Path, allowed: PhoneMap | None = None) -> list[Interval]:
-    intervals = []
-    for number, line in read_lines(path):
-        fields = split_words(line.lower())
-        if len(fields) != 3 or not (fields[0].isdecimal() and fields[1].isdecimal()):
-            raise AsrkitError(f"{path}, line {number}: expected a start sample, an end sample and a label")
-        if allowed and fields[2] not in allowed:
-            raise AsrkitError(f"{path}, line {number}: {fields[2]} is not one of TIMIT's 61 phones")
-        intervals.append(Interval(fields[2], int(fields[0]) / LABEL_RATE, int(fields[1]) / LABEL_RATE))
-    if not intervals:
-        raise AsrkitError(f"{path} is empty")
-    return sorted(intervals, key=lambda interval: interval.start)
-
-
 def _read_utterance(name: str, speaker: _Speaker, sentence: str, folding: PhoneMap) -> Utterance:
     files = speaker.sentences[sentence]
     audio = preferred_audio(files)
     missing = [f"{suffix} file" for suffix in (".phn", ".wrd") if suffix not in files]
     if audio is None or missing:
         raise AsrkitError(f"{speaker.directory}: {sentence} has no {missing[0] if missing else 'audio'}")
-    word_times = _read_labels(files[".wrd"])
+    word_times = read_labels(files[".wrd"])
     phone_times = [
         interval._replace(label=folding[interval.label])
-        for interval in _read_labels(files[".phn"], folding)
+        for interval in read_labels(files[".phn"], folding)
         if folding[interval.label]
     ]
     return Utterance(

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from asrkit.ctc.graph import JUNCTION, Graph, Integers, chain_graph, unweighted_graph
 from asrkit.records import TopologyKind
@@ -68,16 +67,6 @@ class Topology:
         owners[self.columns[self.labels, : self.required]] = self.labels[:, None]
         return owners
 
-    @cached_property
-    def _columns_and_wildcard(self) -> Integers:
-        return np.vstack([self.columns, self.outputs + np.arange(self.columns.shape[1])])
-
-    def with_wildcard(self, scores: NDArray[Any]) -> NDArray[Any]:
-        """Add columns for the label `vocabulary`, which sounds like whichever label is likeliest."""
-        likeliest = scores[:, self.columns[self.labels]].max(axis=1)
-        likeliest[:, : self.required] -= 1e-3  # so that its neighbours keep the frames that sound like them
-        return np.column_stack([scores, likeliest])
-
     def frames_needed(self, labels: Integers) -> int:
         return frames_needed(labels) if self.has_blanks else len(labels) * self.required
 
@@ -85,7 +74,7 @@ class Topology:
         """The paths that spell the labels."""
         if not (len(labels) or self.has_filler):
             raise ValueError("the transcript is empty, and the topology has neither blank nor silence")
-        tokens = self._columns_and_wildcard[labels, : self.required + self.has_blanks]
+        tokens = self.columns[labels, : self.required + self.has_blanks]
         positions = np.where(np.arange(tokens.shape[1]) < self.required, np.arange(len(labels))[:, None], -1)
         before = self.columns[self.blank, self.required :]
         after = before[: int(len(labels) > 0 and not self.has_blanks)]

@@ -135,7 +135,7 @@ def fbank(waveform: "Tensor", sample_rate: int, num_mel_bins: int = 80) -> "Tens
 
 
 @lru_cache(maxsize=4)
-def _liftered_dct(bins: int, cepstra: int) -> Floats:
+def liftered_dct(bins: int, cepstra: int) -> Floats:
     """(cepstra, bins): the orthonormal DCT-II, with Kaldi's lifter."""
     orders = np.arange(cepstra)[:, None]
     dct = np.cos(np.pi / bins * (np.arange(bins) + 0.5) * orders) * np.sqrt(np.where(orders, 2, 1) / bins)
@@ -160,7 +160,7 @@ def _from_log_mel(features: Floats, energies: Floats, config: FeatureConfig) -> 
     if len(features) == 0:
         return np.empty((0, config.dimension), np.float32)
     if config.kind == "mfcc":  # einsum, because BLAS would start threads of its own
-        features = np.einsum("fb,cb->fc", features, _liftered_dct(config.mel_bins, config.cepstra)[config.has_energy :])
+        features = np.einsum("fb,cb->fc", features, liftered_dct(config.mel_bins, config.cepstra)[config.has_energy :])
     if config.has_energy:
         features = np.column_stack([energies, features])
     return add_deltas(features, config.deltas) if config.deltas else features

@@ -1,11 +1,12 @@
 """A model's scores for recordings of any length, in bounded memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from asrkit.errors import AsrkitError
 from asrkit.features.resampling import rate_ratio, resample_blocks
@@ -77,16 +78,24 @@ def score_recordings(
         yield recording, joined(pieces(group), model)
 
 
-def as_one_matrix(pieces: Iterable[Scores], model: SpeechModel) -> Matrix:
-    """For a model with blanks. Silence between the pieces is blank, and a pause always parts words."""
+def as_one_matrix(
+    pieces: Iterable[Scores],
+    model: SpeechModel,
+    dtype: DTypeLike = np.float32,
+    on_progress: Callable[[float], None] = lambda seconds: None,
+) -> Matrix:
+    """Silence between the pieces is blank, and a pause always parts words."""
     topology, alphabet, end = model.topology, model.units.alphabet, 0
+    is_filler = topology.label_of_column == topology.blank
     rows: list[Matrix] = []
     for piece in pieces:
-        stretch = np.full((piece.end - end, topology.outputs), _UNHEARD, np.float32)
-        stretch[:, topology.blank] = 0
+        stretch = np.full((piece.end - end, topology.outputs), _UNHEARD, dtype)
+        stretch[:, is_filler] = 0
         stretch[piece.first - end :] = piece.log_probs
         if rows and not piece.continues and alphabet.boundary in alphabet.ids:
-            stretch[0, [topology.blank, alphabet.ids[alphabet.boundary]]] = np.log([0.4, 0.6])
+            stretch[0, is_filler] = np.log(0.4)
+            stretch[0, topology.columns[alphabet.ids[alphabet.boundary], 0]] = np.log(0.6)
         rows.append(stretch)
+        on_progress(len(stretch) * model.frame_shift)
         end = piece.end
-    return np.concatenate(rows) if rows else np.empty((0, topology.outputs), np.float32)
+    return np.concatenate(rows) if rows else np.empty((0, topology.outputs), dtype)

@@ -4,10 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-import numpy as np
-
-from asrkit.ctc.viterbi import Span, align_labels
-from asrkit.features.store import Matrix
+from asrkit.ctc.viterbi import Span
 from asrkit.models.interface import SpeechModel
 from asrkit.records import Interval
 from asrkit.text.units import SpeltWord
@@ -50,14 +47,3 @@ def timed_words(
     words: Iterable[SpeltWord], spans: Sequence[Span], model: SpeechModel, seconds: float
 ) -> list[Interval]:
     return word_times(words, token_times(spans, [""] * len(spans), model, seconds))
-
-
-def align_tokens(log_probs: Matrix, tokens: Sequence[str], model: SpeechModel, seconds: float) -> list[Interval]:
-    """A token that the model lacks matches whichever of its own is likeliest, and has confidence 0."""
-    units = model.units
-    unknown = len(units.tokens)
-    labels = np.array([units.ids.get(token, unknown) for token in tokens], dtype=np.int64)
-    if unknown in labels:
-        log_probs = model.topology.with_wildcard(log_probs)
-    times = token_times(align_labels(log_probs, labels, model.topology).spans, tokens, model, seconds)
-    return [time if time.label in units.ids else time._replace(confidence=0.0) for time in times]

@@ -1,29 +1,27 @@
 """`align`: find the times of a set's words and phones."""
 
-from itertools import accumulate
+import json
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 
+from asrkit.alignment.aligner import Aligner, Scored
+from asrkit.alignment.result import AlignedText
+from asrkit.alignment.script import Speller, Token
 from asrkit.console import warn
 from asrkit.devices import choose_device
 from asrkit.errors import AsrkitError, name_some
-from asrkit.features.store import Matrix
 from asrkit.formats.ctm import read_ctm, write_ctm
+from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
 from asrkit.formats.textgrid import write_textgrid
-from asrkit.models.opening import open_model
-from asrkit.recognition.timing import align_tokens, word_times
-from asrkit.records import Interval, Summary, Utterance
+from asrkit.recognition.recordings import Recording
+from asrkit.records import DEFAULT_ALIGNMENT_MODEL, MISMATCH_ADVICE, AlignOptions, Interval, Summary, Utterance
+from asrkit.stages.align_recording import announce_language, new_aligner
 from asrkit.stages.inference import scored_set
 from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
-from asrkit.text.lexicon import pronounce
-from asrkit.text.units import SILENT_TOKENS, SpeltWord, Units
-
-
-class _Transcript(NamedTuple):
-    tokens: list[str]
-    words: list[SpeltWord]
+from asrkit.text.units import SpeltWord
 
 
 def words_over_phones(words: list[Interval], phones: list[Interval]) -> list[SpeltWord]:
@@ -45,35 +43,25 @@ def words_over_phones(words: list[Interval], phones: list[Interval]) -> list[Spe
     return spelt
 
 
-def _transcripts(
-    workspace: Workspace, set_name: str, utterances: dict[str, Utterance], units: Units
-) -> tuple[dict[str, _Transcript], dict[str, str]]:
-    """What to align, and why any utterance has nothing."""
-    spoken, unusable = workspace.transcripts(set_name, units.kind == "phones")
-    word_references, phone_references = (
-        read_ctm(path) if path.exists() and units.kind == "phones" else {}
-        for path in _reference_files(workspace, set_name)
+def _scripts_of_phones(workspace: Workspace, set_name: str, speller: Speller) -> dict[str, list[Token]]:
+    """For a corpus that lists the phones that were spoken."""
+    words, phones = (workspace.transcripts(set_name, as_phones)[0] for as_phones in (False, True))
+    word_times, phone_times = (
+        read_ctm(path) if path.exists() else {} for path in _reference_files(workspace, set_name)
     )
-    transcripts = {}
-    for key, symbols in spoken.items():
-        tokens, words = units.spell(symbols), utterances[key].words
-        if units.kind != "phones" or words == tokens:
-            spelt = [spelling._replace(text=word) for word, spelling in zip(words, units.group(tokens), strict=True)]
-        elif not workspace.has_phones(set_name):
-            ends = list(accumulate((len(pronounce(word, workspace.lexicon)) for word in words), initial=0))
-            spelt = [SpeltWord(word, ends[index], ends[index + 1] - 1) for index, word in enumerate(words)]
-        elif len(phone_references.get(key, ())) == len(tokens):
-            spelt = words_over_phones(word_references.get(key, []), phone_references.get(key, []))
+    scripts, wordless = {}, []
+    for key, spoken in phones.items():
+        if words[key] == spoken:
+            spelt = [SpeltWord(phone, index, index) for index, phone in enumerate(spoken)]
+        elif len(phone_times.get(key, ())) == len(spoken):
+            spelt = words_over_phones(word_times.get(key, []), phone_times.get(key, []))
         else:
             spelt = []
-        transcripts[key] = _Transcript(tokens, spelt)
-    if wordless := [
-        key for key, transcript in transcripts.items() if len(transcript.words) < len(utterances[key].words)
-    ]:
+        wordless += [key] * (len(spelt) < len(words[key]))
+        scripts[key] = speller.script_of_phones(spoken, spelt)
+    if wordless:
         warn(f"nothing says which phones make each word, so word times are missing in: {name_some(wordless)}")
-    if unknown := sorted({token for item in transcripts.values() for token in item.tokens} - units.ids.keys()):
-        warn(f"the model lacks these units, so each matches any sound: {name_some(unknown)}")
-    return transcripts, unusable
+    return scripts
 
 
 def _reference_files(workspace: Workspace, set_name: str) -> list[Path]:
@@ -85,47 +73,85 @@ def _textgrid_name(utterance: str) -> str:
     return "".join(c if c.isalnum() or not c.isascii() else quote(c, safe="") for c in utterance) + ".TextGrid"
 
 
-def align(root: Path, set_name: str, wanted_model: str | None = None, device_name: str = "auto") -> StageResult:
-    workspace, device = Workspace(root), choose_device(device_name)
+def _aligned(
+    workspace: Workspace, set_name: str, aligner: Aligner, options: AlignOptions, has_phones: bool
+) -> Iterator[tuple[Utterance, AlignedText | str]]:
+    """Each utterance's result, or why it has none."""
+    utterances = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
+    has_audio = not workspace.holds_symbols(set_name)
+    words = list(chain.from_iterable(utterance.words for utterance in utterances.values()))
+    speller = aligner.speller(words, has_phones)
+    if has_phones:
+        scripts = _scripts_of_phones(workspace, set_name, speller)
+    else:
+        announce_language(speller.is_english, options)
+    scores, under_way = scored_set(workspace, aligner.model, set_name, any_length=True), {}
+
+    def scored() -> Iterator[Scored]:
+        for key, log_probs in scores.map("Aligning", lambda _, log_probs: log_probs, utterances):
+            utterance = utterances[key]
+            recording = Recording(utterance.audio, *(utterance.segment or ())[1:])
+            recording.seconds = scores.seconds(key)
+            under_way[recording] = utterance
+            yield recording, log_probs, scripts[key] if has_phones else speller.script([utterance.words])
+
+    for recording, result in aligner.align_scores(scored(), speller.is_english, has_audio, has_phones or not has_audio):
+        yield under_way.pop(recording), result if recording.seconds else "the audio is empty"
+    speller.warn_of_missing_units()
+
+
+def _write(directory: Path, results: Iterator[tuple[Utterance, AlignedText | str]]) -> Summary:
+    words, phones, rows, left_out = {}, {}, {}, {}
+    unlisted: set[str] = set()
+    missing, untranscribed = {}, {}
+    (directory / "textgrids").mkdir()
+    for utterance, result in results:
+        key = utterance.id
+        if isinstance(result, str) or not result.matches:
+            left_out[key] = result if isinstance(result, str) else "the text does not match the speech"
+            continue
+        words[key], phones[key] = result.word_intervals, result.phone_intervals
+        rows[key] = json.dumps({"id": key, **result.as_dict()}, ensure_ascii=False)
+        start = utterance.segment.start if utterance.segment else 0.0
+        write_textgrid(directory / "textgrids" / _textgrid_name(key), result.tiers, start, result.duration)
+        unlisted.update(result.out_of_lexicon)
+        missing[key], untranscribed[key] = len(result.unspoken), len(result.untranscribed)
+    warn_left_out(left_out, "the alignment")
+    if not words:
+        raise AsrkitError(f"no utterance could be aligned. {MISMATCH_ADVICE}")
+    if unlisted:
+        warn(f"{len(unlisted)} words are not in the lexicon: {name_some(sorted(unlisted))}")
+    for counts, what in (missing, "words that were not spoken"), (untranscribed, "speech that the text lacks"):
+        if doubted := sorted(key for key, count in counts.items() if count):
+            warn(f"{len(doubted)} utterances have {what}; see alignments.jsonl: {name_some(doubted)}")
+    write_ctm(directory / "words.ctm", words)
+    write_ctm(directory / "phones.ctm", phones)
+    write_lines(directory / "alignments.jsonl", (rows[key] for key in sorted(rows)))
+    write_lines(directory / "out_of_lexicon", sorted(unlisted))
+    write_table(directory / "left_out", left_out)
+    counts = {"missing": sum(missing.values()), "untranscribed": sum(untranscribed.values())}
+    return {"utterances": len(words), **counts, "left_out": len(left_out)}
+
+
+def align(root: Path, set_name: str, wanted_model: str | None, options: AlignOptions) -> StageResult:
+    workspace = Workspace(root)
+    choose_device(options.device)  # so that a wrong one is refused even if nothing is to be done
     inputs = [*workspace.audio_files(set_name), workspace.data(set_name) / "text"]
-    location = workspace.open_model(wanted_model)
-    if location.units.kind == "phones":
+    has_own_model = workspace.models() or workspace.unfinished_models() or workspace.holds_symbols(set_name)
+    location = workspace.open_model(wanted_model or (None if has_own_model else DEFAULT_ALIGNMENT_MODEL))
+    has_phones = location.units.kind == "phones" and workspace.has_phones(set_name) and not options.lexicon
+    if has_phones:
         inputs += workspace.transcript_files(set_name, as_phones=True) + _reference_files(workspace, set_name)
+    elif options.lexicon:
+        inputs.append(options.lexicon.resolve(strict=True))
+    elif location.units.kind == "phones" or not options.plain:
+        inputs.append(workspace.lexicon_file)
+        options = options._replace(lexicon=workspace.lexicon_file if workspace.lexicon else None)
 
     def fill(directory: Path) -> Summary:
-        model = open_model(location.published or location.directory, device)
-        utterances = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
-        transcripts, left_out = _transcripts(workspace, set_name, utterances, model.units)
-        scored = scored_set(workspace, model, set_name)
+        results = _aligned(workspace, set_name, new_aligner(location, options), options, has_phones)
+        return {"model": location.name, "set": set_name, **_write(directory, results)}
 
-        def work(key: str, log_probs: Matrix) -> list[Interval] | str:
-            try:
-                return align_tokens(log_probs, transcripts[key].tokens, model, scored.seconds(key))
-            except ValueError as error:
-                return str(error)
-
-        words, phones = {}, {}
-        (directory / "textgrids").mkdir()
-        for key, times in scored.map("Aligning", work, transcripts):
-            if isinstance(times, str) or not scored.seconds(key):
-                left_out[key] = str(times or "the audio is empty")
-                continue
-            words[key] = word_times(transcripts[key].words, times)
-            phones[key] = [time for time in times if time.label not in SILENT_TOKENS]
-            segment, path = utterances[key].segment, directory / "textgrids" / _textgrid_name(key)
-            write_textgrid(
-                path,
-                {"words": words[key], "phones": phones[key]},
-                segment.start if segment else 0.0,
-                scored.seconds(key),
-            )
-        warn_left_out(left_out, "the alignment")
-        if not words:
-            raise AsrkitError(f"no utterance of {set_name} could be aligned")
-        write_ctm(directory / "words.ctm", words)
-        write_ctm(directory / "phones.ctm", phones)
-        write_table(directory / "left_out", left_out)
-        return {"model": location.name, "set": set_name, "utterances": len(words), "left_out": len(left_out)}
-
-    record = workspace.record("align", {}, inputs + location.files)
+    settings = {} if options.plain else {"language": options.language, "complete": options.complete}
+    record = workspace.record("align", settings, inputs + location.files)
     return produce(workspace.alignment(location.name, set_name), record, fill)

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import DTypeLike
 
 from asrkit.console import inform, progress
 from asrkit.devices import describe
@@ -19,6 +21,8 @@ from asrkit.stages.features import open_features
 from asrkit.stages.workspace import Workspace
 
 Result = TypeVar("Result")
+
+_LONGEST_HEARD_WHOLE = 300  # seconds
 
 
 class ScoredSet(ABC):
@@ -56,10 +60,10 @@ class _FromFeatures(ScoredSet):
 
 
 class _FromAudio(ScoredSet):
-    def __init__(self, workspace: Workspace, model: SpeechModel, set_name: str) -> None:
+    def __init__(self, workspace: Workspace, model: SpeechModel, set_name: str, dtype: DTypeLike) -> None:
         if workspace.holds_symbols(set_name):
             raise AsrkitError(f"{set_name} holds symbols, and a published model needs audio")
-        self.model, self.set_name = model, set_name
+        self.model, self.set_name, self._dtype = model, set_name, dtype
         self._by_id = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
         durations = workspace.durations(set_name)
         self.utterances = {key: durations.get(key, 0.0) for key in self._by_id}
@@ -68,7 +72,7 @@ class _FromAudio(ScoredSet):
         problems, chosen = [], [self._by_id[key] for key in utterances]
         recordings = (Recording(utterance.audio, *(utterance.segment or ())[1:]) for utterance in chosen)
         for key, (recording, pieces) in zip(utterances, score_recordings(self.model, recordings), strict=True):
-            log_probs = as_one_matrix(pieces, self.model)
+            log_probs = as_one_matrix(pieces, self.model, self._dtype)
             self.utterances[key] = recording.seconds
             if recording.error:
                 problems.append(str(recording.error))
@@ -77,8 +81,12 @@ class _FromAudio(ScoredSet):
         raise_problems(sorted(set(problems)))
 
 
-def scored_set(workspace: Workspace, model: SpeechModel, set_name: str) -> ScoredSet:
-    """A model trained here reads stored features, and a published one the audio."""
-    if isinstance(model, AcousticModel):
+def scored_set(workspace: Workspace, model: SpeechModel, set_name: str, any_length: bool = False) -> ScoredSet:
+    """A model trained here reads stored features, and a published one the audio.
+
+    With `any_length`, a set with a very long utterance is heard in windows, and its scores have half precision.
+    """
+    is_long = any_length and max(workspace.durations(set_name).values(), default=0.0) > _LONGEST_HEARD_WHOLE
+    if isinstance(model, AcousticModel) and not is_long:
         return _FromFeatures(workspace, model, set_name)
-    return _FromAudio(workspace, model, set_name)
+    return _FromAudio(workspace, model, set_name, np.float16 if is_long else np.float32)

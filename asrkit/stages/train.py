@@ -25,7 +25,7 @@ from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace, u
 from asrkit.training.checks import dev_metric
 from asrkit.training.defaults import with_defaults, with_noise
 from asrkit.training.examples import DevSet, TrainingSet, make_examples
-from asrkit.training.given_times import with_given_times
+from asrkit.training.given_times import with_given_times, with_given_variants
 from asrkit.training.loop import Trainer
 
 _CHECKPOINT = "checkpoints/last.safetensors"
@@ -44,7 +44,7 @@ def _given_alignment(workspace: Workspace, config: Config) -> Path | None:
     if not path.is_file():
         raise AsrkitError(
             f"{missing}; set criterion.alignment to a CTM file, such as the align/MODEL/train/phones.ctm "
-            "that `asrkit align --set train` writes"
+            "that `asrkit align --set train --plain` writes"
         )
     return path
 
@@ -117,10 +117,13 @@ def _set_up(workspace: Workspace, config: Config, device: torch.device) -> tuple
     if not config.training.start_from:
         model.fit_normalisation(store)
     features, dev_features = model.inputs_from(store), model.inputs_from(dev_store)
+    given = read_ctm(alignment) if (alignment := _given_alignment(workspace, config)) else None
+    if given and model.units.kind == "phones" and not workspace.has_phones("train"):
+        transcripts = with_given_variants(transcripts, given, model.units)
     examples, unfit = make_examples(model, features, transcripts)
     left_out |= unfit
-    if alignment := _given_alignment(workspace, config):
-        examples, untimed = with_given_times(examples, transcripts, read_ctm(alignment), model)
+    if given is not None:
+        examples, untimed = with_given_times(examples, transcripts, given, model)
         left_out |= untimed
     _require_some(examples, left_out)
     warn_left_out(left_out, "training")

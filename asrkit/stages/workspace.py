@@ -52,7 +52,6 @@ class Workspace(Experiment):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self.digests = Digests(self.root)
-        self.lexicon_file = self.lang / "lexicon.txt"
         self.phones_file = self.lang / "phones.txt"
         self.phone_map_file = self.lang / "phone_map"
 

@@ -39,7 +39,12 @@ def write_lexicon(path: Path, lexicon: Lexicon) -> None:
     write_lines(path, (" ".join([word, *phones]) for word in sorted(lexicon) for phones in lexicon[word]))
 
 
-def pronounce(word: str, lexicon: Lexicon) -> list[str]:
-    """The first pronunciation of the word as written, or else in lower or upper case. Empty if it has none."""
+def pronunciations(word: str, lexicon: Lexicon) -> list[list[str]]:
+    """Of the word as written, or else in lower or upper case."""
     plain = straight_apostrophes(word)
-    return next((lexicon[form][0] for form in (plain, plain.lower(), plain.upper()) if form in lexicon), [])
+    return next((lexicon[form] for form in (plain, plain.lower(), plain.upper()) if form in lexicon), [])
+
+
+def pronounce(word: str, lexicon: Lexicon) -> list[str]:
+    """Its first pronunciation. Empty if it has none."""
+    return next(iter(pronunciations(word, lexicon)), [])

@@ -50,7 +50,7 @@ def make_examples(
         labels = np.array([model.units.ids[token] for token in tokens], dtype=np.int64)
         needed, frames = max(1, model.topology.frames_needed(labels)), features.frames(key)
         if frames > LONGEST_SECONDS * model.input_rate:
-            unusable[key] = f"longer than {LONGEST_SECONDS} s: cut it into segments"
+            unusable[key] = f"longer than {LONGEST_SECONDS} s: cut it, as `prep folder --cut` does"
         elif not (len(labels) or model.topology.has_filler):
             unusable[key] = "its transcript is empty, and the topology has neither blank nor silence"
         elif model.output_frames(frames) < needed:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from asrkit.models.acoustic import AcousticModel
 from asrkit.records import Interval, Transcripts
@@ -11,6 +12,8 @@ from asrkit.text.units import SILENT_TOKENS, Units
 from asrkit.training.examples import Example
 
 MOST_OVERSHOOT = 0.5  # seconds past an utterance's end; more means another clock or another unit
+_MOST_VARIATION = 0.4  # the share of an utterance's phones that other pronunciations may change
+_OTHER_LABELS = "the alignment has other labels; `align --plain` writes the model's own"
 
 
 def _token_times(intervals: Sequence[Interval], words: list[str], units: Units) -> list[tuple[float, float]] | None:
@@ -30,6 +33,17 @@ def _token_times(intervals: Sequence[Interval], words: list[str], units: Units) 
     return times
 
 
+def with_given_variants(transcripts: Transcripts, given: Mapping[str, Sequence[Interval]], units: Units) -> Transcripts:
+    """An alignment may have chosen other pronunciations than the lexicon's first."""
+
+    def spoken(key: str, phones: list[str]) -> list[str]:
+        labels = [interval.label for interval in sorted(given.get(key, ()), key=lambda interval: interval.start)]
+        is_variant = Levenshtein.normalized_distance(labels, phones) <= _MOST_VARIATION
+        return labels if is_variant and units.ids.keys() >= set(labels) else phones
+
+    return {key: spoken(key, phones) for key, phones in transcripts.items()}
+
+
 def with_given_times(
     examples: Sequence[Example], transcripts: Transcripts, given: Mapping[str, Sequence[Interval]], model: AcousticModel
 ) -> tuple[list[Example], dict[str, str]]:
@@ -42,7 +56,7 @@ def with_given_times(
             example.frames / model.input_rate,
         )
         if times is None:
-            unusable[example.id] = "the alignment has other labels" if intervals else "not in the alignment"
+            unusable[example.id] = _OTHER_LABELS if intervals else "not in the alignment"
         elif not all(0 <= interval.start <= interval.end for interval in intervals):
             unusable[example.id] = "the alignment has a time that is negative or not a number"
         elif intervals and intervals[-1].end > seconds + MOST_OVERSHOOT:

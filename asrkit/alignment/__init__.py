@@ -1,0 +1,1 @@
+"""Forced alignment: transcripts as written, audio of any length, and exact boundaries."""

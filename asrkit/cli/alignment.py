@@ -1,0 +1,80 @@
+"""The `align` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Language, OptionalExp, SetName
+from asrkit.cli.output import emit, emit_stage
+from asrkit.errors import AsrkitError
+from asrkit.records import DEFAULT_ALIGNMENT_MODEL, MISMATCH_ADVICE, AlignOptions
+
+app = typer.Typer()
+
+
+@app.command(
+    epilog="Examples: asrkit align --audio talk.mp3 --text talk.txt -o talk.TextGrid, or asrkit align exp/timit"
+)
+def align(
+    exp: OptionalExp = None,
+    set_name: SetName = DEFAULT_SET,
+    audio: Annotated[Path | None, Option(metavar="FILE", help="One recording of any length, in place of EXP.")] = None,
+    text: Annotated[Path | None, Option(metavar="FILE", help="Its transcript, as written.")] = None,
+    outputs: Annotated[
+        list[Path] | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="With --audio: a .json, .TextGrid, .ctm, .srt or .vtt file. Repeat it for more.",
+            show_default="print JSON",
+        ),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT, and keep no copy.")] = False,
+    model: Annotated[
+        str | None,
+        Option(
+            "--model",
+            metavar="M",
+            help="A model's name in EXP, a model or experiment directory, or a Hugging Face id.",
+            show_default=f"the one trained last, or else {DEFAULT_ALIGNMENT_MODEL}: English, 0.4 GB",
+        ),
+    ] = None,
+    lexicon: Annotated[
+        Path | None, Option(metavar="FILE", help="Pronunciations.", show_default="EXP's, or CMUdict for English")
+    ] = None,
+    language: Language = "auto",
+    complete: Annotated[bool, Option("--complete", help="The text is exactly what was said: time every word.")] = False,
+    plain: Annotated[
+        bool, Option("--plain", help="Only the model's best path, in its own units, as training needs.")
+    ] = False,
+    device: Device = DEFAULT_DEVICE,
+    as_json: AsJson = False,
+) -> None:
+    """Find the times of words and phones, in a set or in one recording."""
+    options = AlignOptions(lexicon, language, complete, plain, device)
+    if exp and not (audio or text or outputs or overwrite):
+        from asrkit.stages.align import align
+
+        emit_stage(align(exp, set_name, model, options), as_json)
+        return
+    if exp or not (audio and text):
+        raise typer.BadParameter("give either EXP, or --audio and --text, each with its own options")
+    from asrkit.stages.align_recording import FORMATS, align_recording
+
+    if unknown := [path for path in outputs or () if path.suffix[1:].lower() not in FORMATS]:
+        raise typer.BadParameter(f"{unknown[0]} must end in .json, .TextGrid, .ctm, .srt or .vtt")
+    result = align_recording(audio, text, outputs or (), model or DEFAULT_ALIGNMENT_MODEL, options, overwrite)
+    written = [str(path.resolve()) for path in outputs or ()]
+    if not (written or as_json):
+        print(result.formatted("json"), end="")
+    elif result.matches or as_json:
+        lines = [
+            f"Aligned {len(result.word_intervals)} of {len(result.words)} words.",
+            *(f"Wrote {path}" for path in written),
+        ]
+        emit({"output": next(iter(written), None), **result.as_dict()}, lines, as_json)
+    if not result.matches:
+        raise AsrkitError(f"{text} does not match the speech in {audio}. {MISMATCH_ADVICE}")
