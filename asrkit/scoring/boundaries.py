@@ -20,12 +20,12 @@ _PAUSES = frozenset(["", "sil", "sp", "pau", "h#", "epi", "<sil>", "<eps>", "<p:
 
 
 def _joined(intervals: Sequence[Interval]) -> Interval:
-    return Interval("".join(interval.label for interval in intervals), intervals[0].start, intervals[-1].end)
+    return Interval("", intervals[0].start, intervals[-1].end)
 
 
 def _as_words(intervals: Sequence[Interval]) -> list[Interval]:
     """Without case or punctuation."""
-    words = (interval for interval in intervals if not (interval.label in _PAUSES and interval.label != "sp"))
+    words = (interval for interval in intervals if interval.label not in _PAUSES)
     bare = (word._replace(label=re.sub(r"[\W_]", "", word.label.casefold())) for word in words)
     return [word for word in bare if word.label]
 
@@ -49,10 +49,16 @@ def _as_phones(intervals: Sequence[Interval], phone_map: PhoneMap, keeps_closure
 
 def _same_letters(expected: Sequence[Interval], found: Sequence[Interval]) -> Iterator[tuple[Pair, int]]:
     """The smallest groups that spell the same, as `test-run` and `test run` do."""
-    ends = [list(accumulate((len(word.label) for word in words), initial=0)) for words in (expected, found)]
-    for low, high in pairwise(sorted(set(ends[0]) & set(ends[1]))):
-        one, other = (words[at.index(low) : at.index(high)] for words, at in zip((expected, found), ends, strict=True))
-        yield (_joined(one), _joined(other)), len(one)
+    edges, other_edges = (
+        {letters: rank for rank, letters in enumerate(accumulate((len(word.label) for word in words), initial=0))}
+        for words in (expected, found)
+    )
+    spellings = ("".join(word.label for word in words) for words in (expected, found))
+    for start, other_start, size in Levenshtein.opcodes(*spellings).as_matching_blocks():
+        places = ((start + step, other_start + step) for step in range(size + 1))
+        shared = [(edges[one], other_edges[other]) for one, other in places if one in edges and other in other_edges]
+        for (first, other_first), (end, other_end) in pairwise(shared):
+            yield (_joined(expected[first:end]), _joined(found[other_first:other_end])), end - first
 
 
 def _pairs(expected: Sequence[Interval], found: Sequence[Interval], of_phones: bool) -> Iterator[tuple[Pair, int]]:
@@ -65,7 +71,7 @@ def _pairs(expected: Sequence[Interval], found: Sequence[Interval], of_phones: b
         one, other = expected[first:start], found[other_first:other_start]
         if of_phones and len(one) == len(other):
             yield from ((pair, 1) for pair in zip(one, other, strict=True))
-        elif one and other and _joined(one).label == _joined(other).label:
+        elif one and other and not of_phones:
             yield from _same_letters(one, other)
         yield from ((pair, 1) for pair in zip(expected[start:end], found[other_start:other_end], strict=True))
         first, other_first = end, other_end

@@ -25,7 +25,8 @@ def _long_ones(utterances: list[Utterance]) -> list[tuple[Utterance, float]]:
 
 
 def cut_long_recordings(corpus: Corpus, model: str, options: AlignOptions) -> Corpus:
-    if not (long_ones := _long_ones(corpus.sets[UNSPLIT])):
+    whole_corpus = corpus.sets[UNSPLIT]
+    if not (long_ones := _long_ones(whole_corpus)):
         inform(f"No recording is over {LONGEST_UNCUT_SECONDS} s, so none is cut.")
         return corpus
     aligner, total = new_aligner(model, options), sum(seconds for _, seconds in long_ones)
@@ -59,6 +60,8 @@ def cut_long_recordings(corpus: Corpus, model: str, options: AlignOptions) -> Co
     kept = sum((item.segment.end or 0.0) - item.segment.start for item in cut if item.segment)
     inform(f"Cut {total / 60:.1f} minutes into {len(cut)} utterances, which hold {kept / 60:.1f}.")
     long_audio = {item.audio for item, _ in long_ones}
-    return replace(
-        corpus, sets={UNSPLIT: [item for item in corpus.sets[UNSPLIT] if item.audio not in long_audio] + cut}
-    )
+    # In a data directory, either every utterance is a segment or none is.
+    short = [
+        replace(item, segment=Segment(item.id, 0.0, None)) for item in whole_corpus if item.audio not in long_audio
+    ]
+    return replace(corpus, sets={UNSPLIT: short + cut})
