@@ -9,7 +9,6 @@ import statistics
 import sys
 from pathlib import Path
 
-from boundaries import boundary_errors
 from timing import DATA, asrkit_json, print_table, training_seconds
 
 SEEDS = (1, 2, 3)
@@ -33,10 +32,11 @@ def measure(exp: Path, system: str, seed: int) -> list[float]:
     name, settings = f"{system}-{seed}", [*SYSTEMS[system].split(), *SHARED, f"training.seed={seed}"]
     trained = asrkit_json("train", exp, "--name", name, "-c", *settings)
     asrkit_json("decode", exp, "--model", name)
-    aligned = Path(asrkit_json("align", exp, "--model", name)["output"])
+    asrkit_json("align", exp, "--model", name, "--plain")
+    boundaries = asrkit_json("score", exp, "--model", name, "--alignment")
     return [
         asrkit_json("score", exp, "--model", name)["error_rate"],
-        *(boundary_errors(aligned / ctm, exp / "data/test" / ctm).mean() for ctm in ("phones.ctm", "words.ctm")),
+        *(boundaries[tier]["mean_error_ms"] for tier in ("phones", "words")),
         training_seconds(trained["output"]),
     ]
 

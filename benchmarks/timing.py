@@ -32,6 +32,16 @@ def run(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
 
 
+def whole_command(*arguments):
+    """Its output, its peak memory in MB, and its seconds. The peak starts at this process's own."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [*ASRKIT, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
+    output = process.stdout.read()
+    return output, os.wait4(process.pid, 0)[2].ru_maxrss / 1024, time.perf_counter() - started
+
+
 def asrkit_json(*arguments: object) -> dict[str, Any]:
     return json.loads(run(*ASRKIT, *arguments, "--json"))
 

@@ -5,11 +5,8 @@ usage: python benchmarks/transcription.py DIR
 It needs onnx, onnxruntime and openvino. DIR keeps their exported models, about 3.5 GB.
 """
 
-import os
 import re
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import jiwer
@@ -18,7 +15,7 @@ import soundfile
 import torch
 import transcription_peers as peers
 from search_inputs import HUB_MODELS
-from timing import ASRKIT, DATA, median_seconds, print_table, run
+from timing import ASRKIT, DATA, median_seconds, print_table, run, whole_command
 
 import asrkit
 from asrkit.corpora.timit import read_timit
@@ -69,16 +66,6 @@ def short_files(name, directory):
     exact = asrkit.Recognizer(name, device="cpu", precision="float32").transcribe(paths)
     rows.append(["asrkit, float32", "", "", error_rate(item.text for item in exact)])
     print_table([name, "Real time", "Time against asrkit's", "WER"], rows)
-
-
-def whole_command(*arguments):
-    """Its output, its peak memory in MB, and its seconds."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [*ASRKIT, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    )
-    output = process.stdout.read()
-    return output, os.wait4(process.pid, 0)[2].ru_maxrss / 1024, time.perf_counter() - started
 
 
 def long_recordings(directory):

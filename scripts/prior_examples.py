@@ -1,7 +1,7 @@
 """Making five synthetic speakers stand for many real ones, in real rooms and on the telephone."""
 
 import numpy as np
-from prior_labels import SAMPLES_A_MILLISECOND, Labelled
+from prior_labels import NASALS, SAMPLES_A_MILLISECOND, SONORANTS, Labelled
 
 from asrkit.alignment.prior import FIRST_CLASS, GLOTTAL, PARTS, RATE, SILENCE, VOWELS, input_features
 
@@ -24,6 +24,24 @@ def with_glottal_onsets(speech: Labelled, random: np.random.Generator) -> tuple[
             rest = end - start - length
             classes[start:end] = [GLOTTAL] * length + list(FIRST_CLASS[name] + np.arange(rest) * PARTS // rest)
     return samples, classes
+
+
+def fade_into_pauses(speech: Labelled, samples: np.ndarray, classes: np.ndarray, random: np.random.Generator) -> None:
+    """A voice dies away before a pause, and the word is over once it is 15 dB down."""
+    for name, after, start, end, pause_end in zip(
+        speech.names, speech.names[1:], [0, *speech.ends], speech.ends, speech.ends[1:], strict=False
+    ):
+        if after == "pau" and name in SONORANTS | NASALS and end - start > 30 and random.random() < 0.6:
+            first, decibels = end - int((end - start) * random.uniform(0.4, 1)), random.uniform(10, 35)
+            times = np.arange(first * SAMPLES_A_MILLISECOND, pause_end * SAMPLES_A_MILLISECOND).clip(
+                max=len(samples) - 1
+            )
+            samples[times] *= 10 ** (-np.interp(times / SAMPLES_A_MILLISECOND, [first, end], [0, decibels]) / 20)
+            over = first + int((end - first) * min(1, 15 / decibels))
+            classes[start:over], classes[over:end] = (
+                classes[np.linspace(start, end - 1, over - start).astype(int)],
+                SILENCE,
+            )
 
 
 def colouring(random: np.random.Generator, spread: float) -> np.ndarray:
@@ -60,6 +78,8 @@ def band_limited(samples: np.ndarray, random: np.random.Generator) -> np.ndarray
 def example(speech: Labelled, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Features, and for each frame its class and whether a phone starts there."""
     samples, classes = with_glottal_onsets(speech, random)
+    fade_into_pauses(speech, samples, classes, random)
+    segments = speech.segments * (classes != SILENCE)
     speeds = (0.82, 1.12) if "slt" in speech.voice else (0.88, 1.3)  # which also changes the size of the vocal tract
     length = int(SAMPLES * np.exp(random.uniform(*np.log(speeds)))) // 512 * 512
     first = random.integers(max(1, len(samples) + 2 * MARGIN - length))
@@ -70,7 +90,7 @@ def example(speech: Labelled, random: np.random.Generator) -> tuple[np.ndarray, 
 
     # A frame that a boundary crosses takes either side's class, as often as it is that side's.
     classes = at(classes, (np.arange(FRAMES) + random.random(FRAMES)) * HOP)
-    starts = np.diff(at(speech.segments, (np.arange(FRAMES + 1) - 0.5) * HOP)) != 0
+    starts = np.diff(at(segments, (np.arange(FRAMES + 1) - 0.5) * HOP)) != 0
 
     spectrum = np.fft.rfft(np.pad(samples / speech.samples.std(), (MARGIN, length))[first : first + length])
     spectrum = np.pad(spectrum, (0, SAMPLES))[: len(HERTZ)] * colouring(random, 0.7)

@@ -1,4 +1,4 @@
-"""Fit asrkit/alignment/prior.safetensors on synthetic speech. It takes some 20 minutes on two cores.
+"""Fit asrkit/alignment/prior.safetensors on synthetic speech. It takes some 7 minutes on two cores.
 
 usage: python scripts/train_alignment_prior.py TEXT
 
@@ -25,7 +25,7 @@ from asrkit.parallel import allocated_cores, ordered_map
 # Two speakers have two voices each.
 PHRASES = {"slt": 350, "cmu_us_slt_arctic_hts": 300, "kal16": 300, "kal_diphone": 300}
 PHRASES |= {"awb": 450, "rms": 450, "ked_diphone": 450}
-STEPS, BATCH, LEARNING_RATE = 8000, 16, 4e-3
+STEPS, BATCH, LEARNING_RATE = 2500, 16, 4e-3  # longer training fits the synthesisers better, and people worse
 
 
 def synthetic_corpus(text: Path) -> list[Labelled]:

@@ -87,6 +87,17 @@ def test_silence_matches_no_text(cli, one, tmp_path, samples):
     assert not (tmp_path / "out.srt").exists()
 
 
+def test_an_experiment_without_its_audio_is_aligned_roughly_until_it_is_back(cli, trained, tmp_path):
+    write_recording(tmp_path / "extra/one.wav", "ab béa")
+    cli("prep", "folder", tmp_path / "extra", trained, "--set", "extra")
+    cli("features", trained)
+    (tmp_path / "extra").rename(tmp_path / "away")
+    assert "cannot be refined" in cli("align", trained, "--set", "extra").err
+    assert len(read_ctm(trained / "align/default/extra/words.ctm")["one"]) == 2
+    (tmp_path / "away").rename(tmp_path / "extra")
+    assert not cli("align", trained, "--set", "extra", "--json")["skipped"]
+
+
 def test_a_phone_model_takes_its_experiments_lexicon_and_any_variant(cli, tmp_path):
     (tmp_path / "lexicon").write_text(LEXICON + "x A B A\nx B A B\n", encoding="utf-8")
     corpus, exp = write_tone_corpus(tmp_path / "tones"), tmp_path / "exp"

@@ -94,6 +94,16 @@ def test_another_script_is_matched_in_the_models_letters():
     assert min(word.confidence for word in result.words) > 0.6
 
 
+def test_a_text_with_no_spaces_is_one_word_of_any_length(monkeypatch):
+    monkeypatch.setattr(anchors, "MOST_CELLS", 300_000)
+    said = [sentence.replace(" ", "") for sentence in sentences(100, seed=9)]
+    log_probs, starts = speak(said)
+    result = aligned(log_probs, ["。".join(said)])
+    assert [word.word for word in result.words] == ["。".join(said)]
+    assert "".join(phone.phone for phone in result.phones) == "".join(said)
+    assert result.phones[-len(said[-1])].start == pytest.approx(starts[-1][0], abs=0.1)
+
+
 def test_a_lexicon_gives_the_phones_and_what_it_lacks_is_listed():
     log_probs, (starts,) = speak(["der hund bellt"])
     result = aligned(log_probs, ["Der Hund bellt."], lexicon={"der": [["d", "eːɐ"]], "bellt": [["b", "ɛ", "l", "t"]]})

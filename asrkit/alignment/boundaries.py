@@ -69,9 +69,8 @@ class _Alignable:
             is_near, _POSTERIOR_SCALE * scores + np.outer(gains, ranks.astype(np.float32)), np.float32(-np.inf)
         )
         occupancy = forward_backward(scores, graph._replace(weights=graph.weights * _POSTERIOR_SCALE))[1]
-        begun = np.add.reduceat(occupancy, np.searchsorted(graph.positions, chosen), axis=1)[:, ::-1].cumsum(axis=1)[
-            :, ::-1
-        ]
+        inside = np.add.reduceat(occupancy, np.searchsorted(graph.positions, chosen), axis=1)  # (frames, chosen)
+        begun = inside[:, ::-1].cumsum(axis=1)[:, ::-1]
         begun = np.vstack([np.zeros(len(chosen)), begun, np.ones(len(chosen))])
         after, columns = (begun >= 0.5).argmax(axis=0), np.arange(len(chosen))
         low, high = begun[after - 1, columns], begun[after, columns]

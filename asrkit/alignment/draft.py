@@ -122,17 +122,23 @@ class Draft:
         phones_of, spoken = dict(found), self._matched.tokens
         words: list[AlignedWord] = []
         phones, unspoken, unlisted = [], [], set[str]()
-        for index, token in enumerate(self._tokens):
-            own, place = phones_of.get(index, []), None if token.text is None else len(words)
-            phones += [AlignedPhone(name, start, end, round(p or 0.0, 3), place) for name, start, end, p in own]
-            for reading in [spoken[index].reading] if own else token.readings[:1]:
-                unlisted.update(reading.unlisted)
-            if token.text is not None and own:
-                confidence = round(spoken[index].confidence, 3)
-                words.append(AlignedWord(token.text, own[0].start, own[-1].end, confidence, "aligned"))
-            elif token.text is not None:
-                unspoken += [len(words)] * token.should_be_spoken
-                words.append(AlignedWord(token.text, None, None, 0.0, "missing"))
+        starts = [index for index, token in enumerate(self._tokens) if not token.continues]
+        for first, end in pairwise([*starts, len(self._tokens)]):
+            parts, place = self._tokens[first:end], None if self._tokens[first].text is None else len(words)
+            own = [phone for index in range(first, end) for phone in phones_of.get(index, ())]
+            phones += [AlignedPhone(name, start, stop, round(p or 0.0, 3), place) for name, start, stop, p in own]
+            for index, part in enumerate(parts, start=first):
+                for reading in [spoken[index].reading] if index in spoken else part.readings[:1]:
+                    unlisted.update(reading.unlisted)
+            text = "".join(part.text or "" for part in parts)
+            if text and own:
+                confidence = sum(spoken[index].confidence for index in range(first, end) if index in spoken) / len(
+                    parts
+                )
+                words.append(AlignedWord(text, own[0].start, own[-1].end, round(confidence, 3), "aligned"))
+            elif text:
+                unspoken += [len(words)] * any(part.should_be_spoken for part in parts)
+                words.append(AlignedWord(text, None, None, 0.0, "missing"))
         return AlignedText(
             audio=str(self._recording.audio),
             duration=self._recording.seconds,

@@ -103,7 +103,7 @@ class Matcher:
         for trust in _TRUSTS:
             score, states = viterbi(*self._graphs.regrets(frames, graph, trust))
             if score == -np.inf:
-                raise ValueError("the audio is too short for the text")
+                raise ValueError("the audio is too short for the text, or for a part of it")
             positions, scores = (
                 graph.positions[states[1:-1]],
                 self._graphs.path_scores(frames, graph.tokens[states[1:-1]]),

@@ -14,6 +14,7 @@ from asrkit.records import Interval
 from asrkit.text.cmudict import Pronunciation
 
 _CORE_SECONDS = 5.0
+_LONGEST_STRETCH = 30.0  # seconds; a longer one is no word, and would take much memory
 _MARGIN = 0.3  # seconds of audio beyond any word's reach, where there is nothing else
 
 
@@ -60,6 +61,7 @@ def _cores(stretches: Sequence[Stretch], run: range) -> Iterator[range]:
 
 def passages(stretches: Sequence[Stretch], recording: Recording) -> Iterator[tuple[Passage, Samples]]:
     """The audio is read once, from its start, since an MP3 cannot be entered at an exact sample."""
+    stretches = [stretch for stretch in stretches if stretch.end - stretch.start <= _LONGEST_STRETCH]
     recording = replace(recording)  # reading part of it would change its length
     blocks, held, held_from = recording.blocks(RATE), np.empty(0, np.float32), 0
     hop, per_second = RATE // FRAMES_PER_SECOND, FRAMES_PER_SECOND / recording.stretch

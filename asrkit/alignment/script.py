@@ -23,6 +23,8 @@ WILDCARD = -1  # in place of a label: one sound or more, of any kind
 UNKNOWN_PHONE = "spn"  # Kaldi's and MFA's name for it
 
 SENTENCE_END = re.compile(r"[.?!…:;。？！।؟]\W*$")
+# A script without spaces has tokens as long as a paragraph, which are aligned in parts.
+_LONGEST_TOKEN, _PART = 48, re.compile(r"\W*\w{1,8}\W{0,8}|\W+")
 _SPOKEN_SYMBOL = re.compile("[$£€¥%&+=@§°]")
 _ANNOTATION = re.compile(r"\W*(\[.*\]|<.*>|\{.*\})\W*")  # such as [music]
 
@@ -40,6 +42,7 @@ class Token(NamedTuple):
     readings: tuple[Reading, ...]  # none for punctuation
     should_be_spoken: bool = True  # punctuation, symbols and such notes as [music] need not be
     ends_sentence: bool = False
+    continues: bool = False  # it is a later part of the token before
 
 
 _ANYTHING = Reading((WILDCARD,), (UNKNOWN_PHONE,))
@@ -154,7 +157,9 @@ class Speller:
         for line in filter(None, lines):
             for word in line:
                 currency = english.currency_before(tokens[-1].text or "") if tokens and self.is_english else ""
-                tokens.append(self._token(recase(word), currency)._replace(text=word))
+                parts = _PART.findall(word) if len(word) > _LONGEST_TOKEN else [word]
+                for rank, part in enumerate(parts):
+                    tokens.append(self._token(recase(part), currency)._replace(text=part, continues=rank > 0))
             tokens[-1] = tokens[-1]._replace(ends_sentence=True)
         return tokens
 

@@ -73,12 +73,18 @@ def _textgrid_name(utterance: str) -> str:
     return "".join(c if c.isalnum() or not c.isascii() else quote(c, safe="") for c in utterance) + ".TextGrid"
 
 
+def _lost_audio(workspace: Workspace, set_name: str) -> list[str]:
+    """A model trained here can do without it, once the features are stored."""
+    return sorted({str(item.audio) for item in workspace.utterances(set_name) if not item.audio.exists()})
+
+
 def _aligned(
     workspace: Workspace, set_name: str, aligner: Aligner, options: AlignOptions, has_phones: bool
 ) -> Iterator[tuple[Utterance, AlignedText | str]]:
     """Each utterance's result, or why it has none."""
     utterances = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
-    has_audio = not workspace.holds_symbols(set_name)
+    has_symbols = workspace.holds_symbols(set_name)
+    has_audio = not has_symbols and not _lost_audio(workspace, set_name)
     words = list(chain.from_iterable(utterance.words for utterance in utterances.values()))
     speller = aligner.speller(words, has_phones)
     if has_phones:
@@ -95,7 +101,7 @@ def _aligned(
             under_way[recording] = utterance
             yield recording, log_probs, scripts[key] if has_phones else speller.script([utterance.words])
 
-    for recording, result in aligner.align_scores(scored(), speller.is_english, has_audio, has_phones or not has_audio):
+    for recording, result in aligner.align_scores(scored(), speller.is_english, has_audio, has_phones or has_symbols):
         yield under_way.pop(recording), result if recording.seconds else "the audio is empty"
     speller.warn_of_missing_units()
 
@@ -153,5 +159,8 @@ def align(root: Path, set_name: str, wanted_model: str | None, options: AlignOpt
         return {"model": location.name, "set": set_name, **_write(directory, results)}
 
     settings = {} if options.plain else {"language": options.language, "complete": options.complete}
+    if not (options.plain or location.published) and (lost := _lost_audio(workspace, set_name)):
+        warn(f"boundaries cannot be refined without the audio, so they are rough: {name_some(lost)} is missing")
+        settings["refined"] = False
     record = workspace.record("align", settings, inputs + location.files)
     return produce(workspace.alignment(location.name, set_name), record, fill)

@@ -29,9 +29,11 @@ def new_aligner(model: "str | ModelLocation", options: AlignOptions) -> "Aligner
 
 
 def announce_language(is_english: bool, options: AlignOptions) -> None:
-    if options.plain or options.language != "auto":
+    if options.plain:
         return
-    if is_english:
+    if options.language != "auto":
+        inform(f"Reading the text {'as English' if is_english else 'with no English rules'}.")
+    elif is_english:
         inform("Reading the text as English; if it is not, give --language.")
     else:
         inform("The text does not look English, so no English rules are used; if it is, give --language en.")
