@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -64,6 +65,19 @@ def listen(waveforms: Sequence[Samples]) -> list[Matrix]:
         cepstra = add_deltas((features @ torch.from_numpy(liftered_dct(features.shape[1], _CEPSTRA).T)).numpy(), 2)
         rows.append(np.hstack([likelihoods.numpy(), logits[:, CLASSES:].numpy(), cepstra]))
     return rows
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _product(left: Matrix, right: Matrix) -> Matrix:
+    """BLAS would start threads of its own, which fight ours."""
+    product = np.zeros((len(left), right.shape[1]), np.float32)
+    for row in range(len(left)):
+        sums = product[row]
+        for inner in range(len(right)):
+            factor, terms = left[row, inner], right[inner]
+            for column in range(len(sums)):
+                sums[column] += factor * terms[column]
+    return product
 
 
 def as_evidence(rows: Matrix) -> Evidence:
@@ -150,9 +164,9 @@ class SoundModel:
 
     def scores(self, evidence: Evidence, parts: Integers) -> Matrix:
         """(frames, parts) log-likelihoods."""
-        scores: Matrix = np.log(evidence.likelihoods @ self._mixtures[parts].T + np.float32(1e-12))
+        scores: Matrix = np.log(_product(evidence.likelihoods, self._mixtures[parts].T.copy()) + np.float32(1e-12))
         if self._weights is not None:
-            fitted = evidence.cepstra @ self._weights[:-1, parts] + self._weights[-1, parts]
+            fitted = _product(evidence.cepstra, self._weights[:-1].take(parts, axis=1)) + self._weights[-1, parts]
             fitted -= fitted.max(axis=1, keepdims=True)
             fitted[:, (self._unknown.start <= parts) & (parts < self._unknown.stop)] = _UNKNOWN_SCORE * self._trust
             scores += fitted
