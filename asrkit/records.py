@@ -19,6 +19,7 @@ SPACE = "<space>"  # stands for the space between words, where characters are to
 DEFAULT_BEAM, MOST_BEAM = 32, 100_000
 DEFAULT_MODEL = "nvidia/parakeet-ctc-0.6b"
 DEFAULT_ALIGNMENT_MODEL = "facebook/wav2vec2-base-960h"
+BUILTIN_MODEL = "builtin"  # alignment's own small network
 MISMATCH_ADVICE = "If it is the right text, give a --model for its language, or force it with --complete."
 TOY_SYMBOLS = 5  # the kinds of input symbol in the toy task
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own

@@ -24,7 +24,7 @@ import asrkit
 from asrkit.corpora.timit import read_timit
 from asrkit.corpora.timit_protocol import SCORING_MAP
 from asrkit.recognition.recordings import Recording, as_one_matrix, score_recordings
-from asrkit.records import DEFAULT_ALIGNMENT_MODEL, DEFAULT_MODEL, Interval
+from asrkit.records import BUILTIN_MODEL, DEFAULT_ALIGNMENT_MODEL, DEFAULT_MODEL, Interval
 from asrkit.scoring.boundaries import score_boundaries
 
 SETS = read_timit(DATA / "timit-sample", 61).sets
@@ -102,10 +102,12 @@ def boundaries(directory):
         return [align(path, item.words) for path, item in zip(paths, UTTERANCES, strict=True)]
 
     other_language, sphinx = asrkit.Aligner(language="xx", device="cpu"), peers.with_pocketsphinx()
+    builtin = asrkit.Aligner(BUILTIN_MODEL)
     systems = {
         "asrkit": partial(together, default, wide),
         "asrkit, each sentence alone": partial(alone, default, wide),
         "asrkit, with Parakeet": partial(together, asrkit.Aligner(DEFAULT_MODEL, device="cpu"), wide),
+        "asrkit `--model builtin`": partial(together, builtin, wide),
         "asrkit, no English rules": partial(together, other_language, wide),
         "asrkit, no English rules, alone": partial(alone, other_language, wide),
         "asrkit `--plain`": partial(together, asrkit.Aligner(plain=True, device="cpu"), wide),
@@ -113,6 +115,7 @@ def boundaries(directory):
         "torchaudio": partial(peer, peers.with_torchaudio(), wide),
         "Telephone: asrkit": partial(together, default, narrow),
         "Telephone: asrkit, alone": partial(alone, default, narrow),
+        "Telephone: asrkit `--model builtin`": partial(together, builtin, narrow),
         "Telephone: PocketSphinx": partial(peer, sphinx, narrow),
     }
     results, rows = {}, []
@@ -175,7 +178,8 @@ def mismatches(directory):
     times = joined(items, audio := directory / "joined.flac")
     with gzip.open(DATA / "english.txt.gz", "rt") as file:
         foreign = [line.split() for line in file if re.fullmatch(r"([a-z']+ ){4,12}[a-z']+\n", line)]
-    rows = [mismatch_row(model, audio, items, times, foreign) for model in (DEFAULT_ALIGNMENT_MODEL, DEFAULT_MODEL)]
+    models = DEFAULT_ALIGNMENT_MODEL, DEFAULT_MODEL, BUILTIN_MODEL
+    rows = [mismatch_row(model, audio, items, times, foreign) for model in models]
     header = ["Model", "Within 100 ms", "Flagged", "False stretches", "Wrong word ranked lower", "Wrong text reported"]
     print_table(header, rows)
 

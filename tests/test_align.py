@@ -134,6 +134,14 @@ def test_a_long_recording_is_cut_into_what_its_text_covers(cli, trained, tmp_pat
     assert np.mean([heard[key] == words.replace(".", "") for key, words in text.items()]) > 0.85
 
 
+def test_the_builtin_model_needs_no_download(cli, tmp_path):
+    cli("prep", "demo", tmp_path)
+    assert cli("align", tmp_path, "--model", "builtin", "--json")["left_out"] == 0
+    words = cli("score", tmp_path, "--model", "builtin", "--alignment", "--json")["words"]
+    assert words["unmatched"] == 0
+    assert words["mean_error_ms"] < 25  # from the synthesiser's own times
+
+
 @pytest.fixture(scope="module")
 def aligner():
     try:
@@ -161,6 +169,7 @@ def mean_error(speech, results):
 def test_real_boundaries_are_near_the_phoneticians(speech, aligner, tmp_path):
     pairs = [(item.audio, text) for item, text in speech]
     assert mean_error(speech, aligner.align_each(pairs)) < 17
+    assert mean_error(speech, asrkit.Aligner("builtin").align_each(pairs)) < 17
     assert mean_error(speech, (aligner.align(*pair) for pair in pairs)) < 19
     for index, (audio, text) in enumerate(pairs):
         pairs[index] = tmp_path / f"{index}.wav", text

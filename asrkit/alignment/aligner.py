@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.alignment.boundaries import refined
+from asrkit.alignment.builtin import BUILTIN, BuiltinModel
 from asrkit.alignment.draft import Draft
 from asrkit.alignment.matching import Matcher
 from asrkit.alignment.passages import Stretch
@@ -54,9 +55,11 @@ class Aligner:
         device: str = "auto",
     ) -> None:
         chosen = choose_device(device)
-        self.location = model if isinstance(model, ModelLocation) else find_model(os.fspath(model))
+        if not isinstance(model, ModelLocation):
+            model = BUILTIN if model == BUILTIN.name else find_model(os.fspath(model))
+        self.location = model
         self.lexicon = _lexicon_of(self.location, lexicon)
-        self.model = open_model(self.location.published or self.location.directory, chosen)
+        self.model = BuiltinModel() if model is BUILTIN else open_model(model.published or model.directory, chosen)
         self._language, self._is_complete, self._is_plain = language.lower(), complete or plain, plain
 
     def _is_english(self, words: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ import torch
 from asrkit.alignment.passages import Passage, Stretch, passages
 from asrkit.alignment.phone_graph import phone_graph
 from asrkit.alignment.prior import PARTS, RATE
-from asrkit.alignment.sounds import PAUSE, Evidence, SoundModel, as_evidence, listen
+from asrkit.alignment.sounds import LISTENED_SECONDS, PAUSE, Evidence, SoundModel, as_evidence, listen
 from asrkit.ctc.forward_backward import forward_backward
 from asrkit.ctc.graph import Integers
 from asrkit.ctc.viterbi import viterbi
@@ -24,7 +24,6 @@ from asrkit.records import Interval
 Item = TypeVar("Item")
 
 _BATCH_FRAMES = 60_000  # one model is fitted to so many, or to between a half and one and a half times that
-_LISTENED_SECONDS = 20  # by one thread at a time
 _ENGLISH_ROUNDS, _OTHER_ROUNDS = 2, 5
 _OUTSIDE_COST = 10.0  # nats for each frame of a word that is far from where the model heard it
 _POSTERIOR_SCALE = 0.14  # neighbouring frames tell much the same, so their scores overstate the evidence
@@ -120,7 +119,7 @@ def refined(items: Iterable[tuple[Item, Recording, Sequence[Stretch]]], is_engli
         yield from (tag for tag, _ in entries if not isinstance(tag, Passage))
 
     held, frames, ready = [], 0, 0
-    for entry in run_in_batches(listen, waveforms(), _LISTENED_SECONDS * RATE, torch.device("cpu")):
+    for entry in run_in_batches(listen, waveforms(), LISTENED_SECONDS * RATE, torch.device("cpu")):
         held.append(entry)
         frames += len(entry[1])
         if frames <= _BATCH_FRAMES:

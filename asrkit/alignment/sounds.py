@@ -23,6 +23,7 @@ from asrkit.features.store import Matrix
 from asrkit.models.interface import Samples
 
 PAUSE, ONSET = 0, 1  # parts that belong to no phone: silence, and the glottal catch before a vowel
+LISTENED_SECONDS = 20  # by one thread at a time
 _FIRST_PHONE = 2
 
 _SYNONYMS = {"ah0": "ax", "ix": "ax", "axr": "er", "ux": "uw", "dx": "d", "hv": "hh", "el": "l", "em": "m", "en": "n"}
@@ -57,7 +58,7 @@ def listen(waveforms: Sequence[Samples]) -> list[Matrix]:
     network, rows = prior.prior_network(), []
     for samples in waveforms:
         if not len(samples):
-            rows.append(np.empty((0, 0), np.float32))
+            rows.append(np.empty((0, CLASSES + 1), np.float32))
             continue
         features = torch.from_numpy(prior.input_features(samples))
         logits = network(features[None])[0]

@@ -38,7 +38,8 @@ def align(
         Option(
             "--model",
             metavar="M",
-            help="A model's name in EXP, a model or experiment directory, or a Hugging Face id.",
+            help="A model's name in EXP, a model or experiment directory, a Hugging Face id, or builtin, which is "
+            "quicker and needs no download, but misses more mismatches.",
             show_default=f"the one trained last, or else {DEFAULT_ALIGNMENT_MODEL}: English, 0.4 GB",
         ),
     ] = None,

@@ -7,11 +7,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from asrkit.alignment.aligner import Aligner, Scored
+from asrkit.alignment.builtin import BUILTIN
 from asrkit.alignment.result import AlignedText
 from asrkit.alignment.script import Speller, Token
-from asrkit.console import warn
+from asrkit.console import inform, warn
 from asrkit.devices import choose_device
 from asrkit.errors import AsrkitError, name_some
+from asrkit.experiment import ModelLocation
 from asrkit.formats.ctm import read_ctm, write_ctm
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
@@ -139,13 +141,21 @@ def _write(directory: Path, results: Iterator[tuple[Utterance, AlignedText | str
     return {"utterances": len(words), **counts, "left_out": len(left_out)}
 
 
+def _choose_model(workspace: Workspace, set_name: str, wanted: str | None) -> ModelLocation:
+    if wanted == BUILTIN.name and not workspace.model(wanted).exists():
+        inform(f"Using the model {BUILTIN.shown}.")
+        return BUILTIN
+    has_its_own = workspace.models() or workspace.unfinished_models() or workspace.holds_symbols(set_name)
+    return workspace.open_model(wanted or (None if has_its_own else DEFAULT_ALIGNMENT_MODEL))
+
+
 def align(root: Path, set_name: str, wanted_model: str | None, options: AlignOptions) -> StageResult:
     workspace = Workspace(root)
     choose_device(options.device)  # so that a wrong one is refused even if nothing is to be done
     inputs = [*workspace.audio_files(set_name), workspace.data(set_name) / "text"]
-    has_own_model = workspace.models() or workspace.unfinished_models() or workspace.holds_symbols(set_name)
-    location = workspace.open_model(wanted_model or (None if has_own_model else DEFAULT_ALIGNMENT_MODEL))
-    has_phones = location.units.kind == "phones" and workspace.has_phones(set_name) and not options.lexicon
+    location = _choose_model(workspace, set_name, wanted_model)
+    has_phones = location.units.kind == "phones" and workspace.has_phones(set_name)
+    has_phones &= not (options.lexicon or location is BUILTIN)
     if has_phones:
         inputs += workspace.transcript_files(set_name, as_phones=True) + _reference_files(workspace, set_name)
     elif options.lexicon:

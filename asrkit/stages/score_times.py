@@ -8,7 +8,7 @@ from asrkit.experiment import finished, latest
 from asrkit.formats.ctm import read_ctm
 from asrkit.formats.tables import read_phone_map
 from asrkit.formats.timed_files import Tiers, read_times
-from asrkit.records import PhoneMap, Summary
+from asrkit.records import BUILTIN_MODEL, PhoneMap, Summary
 from asrkit.scoring.boundaries import score_boundaries
 from asrkit.stage_record import read_record
 from asrkit.stages.workspace import Workspace
@@ -36,7 +36,7 @@ def score_alignment(root: Path, set_name: str, wanted_model: str | None) -> Summ
     files = {tier: workspace.reference_times(set_name, tier == "phones") for tier in ("words", "phones")}
     if not (reference := {tier: read_ctm(path) for tier, path in files.items() if path.exists()}):
         raise AsrkitError(f"{set_name} has no reference times; put them in {files['words']}, or give --ref and --hyp")
-    name = "*" if wanted_model is None else workspace.find_model(wanted_model).name
+    name = (wanted_model or "*") if wanted_model in (None, BUILTIN_MODEL) else workspace.find_model(wanted_model).name
     if not (directory := latest(finished(workspace.root, f"align/{name}/{set_name}"))):
         raise AsrkitError(f"{set_name} has not been aligned{' with this model' * (name != '*')}; run `asrkit align`")
     if changed := workspace.digests.changed_inputs(read_record(directory)):
