@@ -119,7 +119,7 @@ def boundaries(directory):
         "Telephone: PocketSphinx": partial(peer, sphinx, narrow),
     }
     results, rows = {}, []
-    seconds = median_seconds({name: lambda name=name: results.update({name: systems[name]()}) for name in systems}, 1)
+    seconds = median_seconds({name: lambda name=name: results.update({name: systems[name]()}) for name in systems}, 3)
     for name, aligned in results.items():
         by_id = dict(zip((item.id for item in UTTERANCES), aligned, strict=True))
         words = {key: getattr(result, "word_intervals", result) for key, result in by_id.items()}
