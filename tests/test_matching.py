@@ -87,6 +87,15 @@ def test_in_another_language_digits_take_whatever_was_said_and_units_stand_in():
     assert [phone.phone for phone in result.phones] == [*"imjahr", "1912", *"kamer"]
 
 
+@pytest.mark.parametrize("is_english", [True, False])
+def test_verse_numbers_that_were_not_read_are_missing(is_english):
+    log_probs, (first, second) = speak(["in the beginning", "and the earth was void"])
+    spikes = np.flatnonzero(log_probs.argmax(axis=1) > 1)
+    log_probs[spikes + 1] = log_probs[spikes]  # spikes of two frames, of which a neighbour could spare one
+    result = aligned(log_probs, ["1 In the beginning 33076 And the earth 2 was void. 14"], is_english)
+    assert_starts(result, [None, *first, None, *second[:3], None, *second[3:], None])
+
+
 def test_another_script_is_matched_in_the_models_letters():
     log_probs, (starts,) = speak(["voda byla tikhoy"])
     result = aligned(log_probs, ["Вода была тихой."])

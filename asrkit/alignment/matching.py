@@ -114,7 +114,17 @@ class Matcher:
                 found.setdefault(index, (reading, []))[1].append(span)
             if len(found) == len(tokens) or self._is_complete or not self._was_misheard(frames, tokens, found):
                 break
+        for index, (reading, (span, *_)) in list(found.items()):
+            if reading.labels == (WILDCARD,) and not (self._is_complete or self._holds_a_label(frames, span)):
+                positions[span.start : span.end] = NO_LABEL
+                del found[index]
         return positions, found
+
+    def _holds_a_label(self, frames: Frames, span: Span) -> bool:
+        """A whole one: a wildcard that has only the edge of a neighbour's spike was not spoken."""
+        labels = np.pad(frames.label, 1, constant_values=-1)[span.start : span.end + 2]
+        whole_runs = labels[np.flatnonzero(np.diff(labels))[:-1] + 1]
+        return bool(self._graphs.letters[whole_runs].any())
 
     def _spoken(self, frames: Frames, positions: Integers, found: _Found) -> Iterator[tuple[int, Spoken]]:
         """A label that was heard inside a token counts against it, and one beside it half as much."""

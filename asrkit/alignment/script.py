@@ -127,7 +127,7 @@ class Speller:
             return [(listed[0],)]
         if self.is_english and (said := english.readings(written, currency)):
             return said
-        if self._as_trained or not self._lexicon:
+        if self._as_trained or not (self._lexicon or self.is_english):
             return [(written,)]
         return [tuple(filter(None, re.split("[-‐–—/]+", bare)))]
 

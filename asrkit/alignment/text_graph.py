@@ -21,7 +21,7 @@ NO_LABEL, UNTRANSCRIBED = -1, -2  # positions, beside those of the text's labels
 _MOST_REGRET = 10.0  # for a letter's frame, since models are too sure of themselves
 _LETTER_COST = 1.5  # of one that was not spoken, or not transcribed
 _WILDCARD_LETTER_COST = 2.0  # more, so that a wildcard does not swallow an introduction
-_WILDCARD_COST = 6.0  # where the token has other readings
+_WILDCARD_COST = 6.0  # of a whole token's, so that a number which was not spoken does not take a neighbour's letter
 _EDGE_COST, _SENTENCE_EDGE_COST = 7.0, 4.0  # of each end of a mismatch, inside a sentence and between two
 _PIECE_WEIGHT = 1.4  # a word piece's spike is one frame, where a letter's is often two
 _LETTERS_A_SECOND = 14.0
@@ -104,19 +104,24 @@ class TextGraphs:
             token, ready = tokens[index], builder.junction(waiting + arriving)
             arriving = [] if token.should_be_spoken else ready[:]
             for rank, reading in enumerate(token.readings):
-                cost = _WILDCARD_COST * (rank > 0 and reading.labels == (WILDCARD,)) + 0.01 * rank
+                cost = _WILDCARD_COST * (reading.labels == (WILDCARD,)) + 0.01 * rank
                 arriving += self._add_reading(builder, reading.labels, len(owners), charged(ready, cost))
                 owners += [(index, reading)] * len(reading.labels)
             if not self._is_complete:
                 skipping = builder.junction(skipping + charged(ready, edge))
-                skipping = charged(skipping, _LETTER_COST * len(self.spelling(token)))
+                fewest = min((len(self._spelling(reading)) for reading in token.readings), default=0)
+                skipping = charged(skipping, _LETTER_COST * fewest * token.should_be_spoken)
             after_sentence = token.ends_sentence
         return builder.graph(waiting), owners
 
+    def _spelling(self, reading: Reading) -> list[str]:
+        return [
+            letter for label in reading.labels for letter in (["?"] if label == WILDCARD else self.spellings[label])
+        ]
+
     def spelling(self, token: Token) -> list[str]:
         """The letters of its first reading."""
-        labels = token.readings[0].labels if token.readings else ()
-        return [letter for label in labels for letter in (["?"] if label == WILDCARD else self.spellings[label])]
+        return self._spelling(token.readings[0]) if token.readings else []
 
     def regrets(self, frames: Frames, graph: Graph, trust: float) -> tuple[NDArray[np.float32], Graph]:
         """Only the columns that the graph needs, and the graph with its tokens renumbered to suit."""
@@ -132,7 +137,7 @@ class TextGraphs:
         inner, of_labels = regrets[1:-1], frames.log_probs[:, columns] - frames.best[:, None]
         inner[:, own:] = weight * np.maximum(of_labels, -np.maximum.outer(most, most_of_column))
         inner[:, _PAUSE] = pause = weight * np.maximum(frames.pause, -most)
-        inner[:, _SOUND] = weight * np.maximum(frames.sound, -most) - self._weight * _WILDCARD_LETTER_COST * letters
+        inner[:, _SOUND] = weight * np.maximum(frames.sound, -2 * most) - self._weight * _WILDCARD_LETTER_COST * letters
         inner[:, _INSIDE_WILDCARD] = np.maximum(pause, -self._weight * _WILDCARD_LETTER_COST * letters)
         inner[:, [_SOUND, _INSIDE_WILDCARD]] -= 1e-3  # so that it takes no more of a pause than it must
         inner[:, _ANYTHING] = np.maximum(pause, -self._weight * _LETTER_COST * letters)

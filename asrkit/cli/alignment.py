@@ -69,13 +69,9 @@ def align(
         raise typer.BadParameter(f"{unknown[0]} must end in .json, .TextGrid, .ctm, .srt or .vtt")
     result = align_recording(audio, text, outputs or (), model or DEFAULT_ALIGNMENT_MODEL, options, overwrite)
     written = [str(path.resolve()) for path in outputs or ()]
-    if not (written or as_json):
-        print(result.formatted("json"), end="")
-    elif result.matches or as_json:
-        lines = [
-            f"Aligned {len(result.word_intervals)} of {len(result.words)} words.",
-            *(f"Wrote {path}" for path in written),
-        ]
-        emit({"output": next(iter(written), None), **result.as_dict()}, lines, as_json)
+    lines = [f"Aligned {len(result.word_intervals)} of {len(result.words)} words."]
+    lines += [f"Wrote {path}" for path in written]
+    if as_json or result.matches or not written:
+        emit({"output": written[0], **result.as_dict()} if written else result.as_dict(), lines, as_json or not written)
     if not result.matches:
         raise AsrkitError(f"{text} does not match the speech in {audio}. {MISMATCH_ADVICE}")
