@@ -152,7 +152,7 @@ class SoundModel:
                 rows *= 1 - _LETTER_SHARE
                 rows[:, like] += _LETTER_SHARE / len(like)
         fitted = (totals + _PRIOR_FRAMES * expected) / (counts + _PRIOR_FRAMES) / np.sqrt(shares.mean(axis=0) + 1e-4)
-        fitted[self._unknown] = _UNKNOWN_GAIN * fitted.max(axis=0) * (self._mixtures[self._unknown] > 0)
+        fitted[self._unknown] = fitted.max(axis=0) * (self._mixtures[self._unknown] > 0)
         self._mixtures[:] = fitted
 
     def fit(self, evidence: Sequence[Evidence], alignment: Sequence[Integers]) -> None:
