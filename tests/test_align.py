@@ -18,6 +18,7 @@ from asrkit.formats.ctm import read_ctm
 from asrkit.formats.tables import read_table
 from asrkit.records import Interval
 from asrkit.scoring.boundaries import score_boundaries
+from asrkit.stages import inference
 
 TEXT = "“Ab, <béa> — é&\r\nBA!”"
 
@@ -96,6 +97,18 @@ def test_an_experiment_without_its_audio_is_aligned_roughly_until_it_is_back(cli
     assert len(read_ctm(trained / "align/default/extra/words.ctm")["one"]) == 2
     (tmp_path / "away").rename(tmp_path / "extra")
     assert not cli("align", trained, "--set", "extra", "--json")["skipped"]
+
+
+def test_a_set_with_a_long_utterance_is_heard_in_windows(cli, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(inference, "_LONGEST_HEARD_WHOLE", 20)
+    said = " ".join(np.random.default_rng(1).choice(WORDS, 60))
+    write_recording(tmp_path / "long/one.wav", said)
+    cli("prep", "folder", tmp_path / "long", trained, "--set", "long")
+    cli("align", trained, "--set", "long")
+    assert not list(trained.glob("features/*/long"))
+    ends = SYMBOL_SECONDS * np.cumsum([len(word) + 1 for word in said.split()])
+    found = read_ctm(trained / "align/default/long/words.ctm")["one"]
+    assert [word.end for word in found] == pytest.approx(ends, abs=0.17)
 
 
 def test_a_phone_model_takes_its_experiments_lexicon_and_any_variant(cli, tmp_path):

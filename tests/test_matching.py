@@ -174,6 +174,14 @@ def test_a_wholly_wrong_text_is_reported_even_by_an_unsure_model(flatness):
     assert {word.status for word in aligned(log_probs, sentences(8, seed=6), is_complete=True).words} == {"aligned"}
 
 
+def test_an_unsure_model_still_finds_a_chapter_in_its_book():
+    own, other = sentences(8, seed=5), sentences(300, seed=6)
+    log_probs, starts = speak(own)
+    log_probs = 0.15 * log_probs - np.logaddexp.reduce(0.15 * log_probs, axis=1, keepdims=True)
+    result = aligned(log_probs, other[:150] + own + other[150:])
+    assert [word.start for word in result.word_intervals] == pytest.approx(np.concatenate(starts), abs=0.1)
+
+
 def test_confidence_ranks_wrong_words_below_right_ones():
     log_probs, _ = speak(["the cat sat on a category of mats"])
     confidence = {

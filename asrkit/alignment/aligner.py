@@ -89,10 +89,9 @@ class Aligner:
             for recording, log_probs, tokens in scored:
                 try:
                     draft = Draft(recording, tokens, matcher.match(log_probs, tokens), self.model)
-                except ValueError as error:
+                except AsrkitError as error:
                     yield (recording, str(error)), recording, ()
                 else:
-                    del log_probs
                     yield (recording, draft), recording, draft.stretches
 
         is_refined = has_audio and not self._is_plain

@@ -13,6 +13,7 @@ from asrkit.ctc.graph import Integers
 from asrkit.kernels import MULTIPLIER
 
 MOST_CELLS = 10_000_000  # frames times labels in a piece; each takes some 5 bytes
+_MOST_LABELS = 20_000  # however few the frames
 _SMALL_CELLS = 30_000  # a piece is at least this large, to repay building its graph
 _ANCHOR_BITS = 28  # of the text, if its labels were independent: some 7 letters
 _MOST_CANDIDATES = 64  # of a run's places in the text
@@ -33,11 +34,8 @@ def _longest_chain(firsts: Integers, ends: Integers, places: Integers) -> tuple[
         for index in range(ends[run] - 1, firsts[run] - 1, -1):
             rank = np.searchsorted(tail_places[:length], places[index])
             if rank == length or places[index] < tail_places[rank]:
-                links[used, 0], links[used, 1], links[used, 2] = (
-                    run,
-                    places[index],
-                    tail_links[rank - 1] if rank else -1,
-                )
+                links[used, 0], links[used, 1] = run, places[index]
+                links[used, 2] = tail_links[rank - 1] if rank else -1
                 tail_places[rank], tail_links[rank] = places[index], used
                 length, used = max(length, rank + 1), used + 1
     runs, found = np.empty(length, np.int64), np.empty(length, np.int64)
@@ -94,7 +92,8 @@ def pieces(
     def divided(first: Cut, last: Cut, anchors: list[Cut]) -> Iterator[Cut]:
         """The cuts after `first`. Where nothing is sure, a doubtful anchor is still better than a guess."""
         span, low, high = last.frame - first.frame, starts[first.token], starts[last.token]
-        if cells(first, last) <= MOST_CELLS or last.token - first.token < 2:
+        is_small = cells(first, last) <= MOST_CELLS and high - low <= max(_MOST_LABELS, 2 * span)
+        if is_small or last.token - first.token < 2:
             yield last
         elif anchors:
             middle = len(anchors) // 2

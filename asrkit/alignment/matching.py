@@ -3,7 +3,7 @@
 import math
 import random
 import statistics
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from asrkit.alignment.script import WILDCARD, Reading, Token
 from asrkit.alignment.text_graph import NO_LABEL, UNTRANSCRIBED, Frames, TextGraphs
 from asrkit.ctc.graph import Integers
 from asrkit.ctc.viterbi import Span, spans_of_runs, viterbi
+from asrkit.errors import AsrkitError
 from asrkit.models.interface import SpeechModel
 
 _TRUSTS = (1.0, 0.6, 0.4, 0.25)  # factors of the model's scores, for each look at a piece
@@ -45,11 +46,8 @@ class Matcher:
     """With `is_complete`, the text is taken to be all that was said, and no more."""
 
     def __init__(self, model: SpeechModel, is_complete: bool) -> None:
-        self._graphs, self._is_complete, self._frame_shift = (
-            TextGraphs(model, is_complete),
-            is_complete,
-            model.frame_shift,
-        )
+        self._graphs = TextGraphs(model, is_complete)
+        self._is_complete, self._frame_shift = is_complete, model.frame_shift
 
     def _onsets(self, frames: Frames) -> Integers:
         """Where the labels of the best path start."""
@@ -89,12 +87,17 @@ class Matcher:
         lead, letters = map(sum, zip(*leads, strict=True))
         return bool(lead > max(_SURE_LEAD * math.sqrt(letters), _LEAST_LEAD_SHARE * letters))
 
-    def _is_chance(self, frames: Frames, tokens: Sequence[Token], spoken: Collection[Spoken]) -> bool:
+    def _is_chance(self, frames: Frames, tokens: Sequence[Token], spoken: dict[int, Spoken]) -> bool:
         """A model that is unsure of everything lets any text through, so a weak match must beat chance."""
-        confidences = [item.confidence for item in spoken if WILDCARD not in item.reading.labels]
+        confidences = [item.confidence for item in spoken.values() if WILDCARD not in item.reading.labels]
         if self._is_complete or not confidences or np.mean(confidences) >= _WEAK_CONFIDENCE:
             return False
-        lead, letters = self._lead(frames.label[self._onsets(frames)], tokens)
+        onsets, first, last = self._onsets(frames), min(spoken), max(spoken)
+        inside = onsets[(spoken[first].spans[0].start <= onsets) & (onsets < spoken[last].spans[-1].end)]
+        # A side that is far longer holds the other in any order, so then only the part that was aligned counts.
+        is_lopsided = (2 * len(inside) < len(onsets)) != (2 * (last + 1 - first) < len(tokens))
+        onsets, tokens = (inside, tokens[first : last + 1]) if is_lopsided else (onsets, tokens)
+        lead, letters = self._lead(frames.label[onsets], tokens)
         return letters >= _FEWEST_LETTERS and lead <= max(_LEAST_LEAD * math.sqrt(letters), _LEAST_LEAD_SHARE * letters)
 
     def _match_piece(self, frames: Frames, tokens: Sequence[Token], after_sentence: bool) -> tuple[Integers, _Found]:
@@ -103,11 +106,9 @@ class Matcher:
         for trust in _TRUSTS:
             score, states = viterbi(*self._graphs.regrets(frames, graph, trust))
             if score == -np.inf:
-                raise ValueError("the audio is too short for the text, or for a part of it")
-            positions, scores = (
-                graph.positions[states[1:-1]],
-                self._graphs.path_scores(frames, graph.tokens[states[1:-1]]),
-            )
+                raise AsrkitError("the audio is too short for the text, or for a part of it")
+            positions = graph.positions[states[1:-1]]
+            scores = self._graphs.path_scores(frames, graph.tokens[states[1:-1]])
             found: _Found = {}
             for span in spans_of_runs(np.maximum(positions, NO_LABEL), scores):
                 index, reading = owners[positions[span.start]]
@@ -142,7 +143,7 @@ class Matcher:
         return [(int(run[0]), int(run[-1]) + 1) for run in np.split(frames, np.flatnonzero(is_parted) + 1) if len(run)]
 
     def match(self, log_probs: NDArray[Any], tokens: Sequence[Token]) -> Matched:
-        """For scores (frames, outputs). ValueError says why a complete text cannot be aligned."""
+        """For scores (frames, outputs). An AsrkitError says why a complete text cannot be aligned."""
         frames, positions = self._graphs.frames(log_probs), np.full(len(log_probs), NO_LABEL)
         found: _Found = {}
         for first, last in self._pieces(frames, tokens):
@@ -159,6 +160,6 @@ class Matcher:
         wanted = [index in found for index, token in enumerate(tokens) if token.should_be_spoken]
         spoken = dict(self._spoken(frames, positions, found))
         is_little = sum(wanted) < _LEAST_MATCH * len(wanted) and len(extra) >= (1 - _LEAST_MATCH) * len(heard)
-        if is_little or self._is_chance(frames, tokens, spoken.values()):
+        if is_little or self._is_chance(frames, tokens, spoken):
             return Matched({}, self._stretches(heard, np.zeros(len(positions), np.bool_)), False)
         return Matched(spoken, self._stretches(extra, positions >= 0), True)

@@ -3,7 +3,6 @@
 import gc
 import io
 import sys
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -11,27 +10,22 @@ from typer import Option
 from typer.core import TyperGroup
 
 import asrkit
-from asrkit.cli import alignment, decoding, prep, transcription
+from asrkit.cli import alignment, decoding, prep, scoring, transcription
 from asrkit.cli.options import (
     DEFAULT_DEVICE,
-    DEFAULT_SET,
     AsJson,
     ConfigSource,
     Device,
     Exp,
     HeldOutSet,
     Model,
-    OptionalExp,
     Overrides,
     ScoredBy,
-    SetName,
 )
 from asrkit.cli.output import emit, emit_stage, status_lines
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
-from asrkit.formats.transcript_files import TranscriptFormat
 
-SPEAKERS_SHOWN, CONFUSIONS_SHOWN = 30, 10  # the written summary has them all
 _PIPELINE = ("transcribe", "prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
 
 
@@ -49,6 +43,7 @@ app = typer.Typer(
 app.add_typer(prep.app, name="prep")
 app.add_typer(decoding.app)
 app.add_typer(alignment.app)
+app.add_typer(scoring.app)
 app.add_typer(transcription.app)
 
 
@@ -108,67 +103,6 @@ def train(
     from asrkit.stages.train import train
 
     emit_stage(train(exp, settings, name or default_name, device, overwrite), as_json)
-
-
-@app.command(epilog="Examples: asrkit score exp/timit, or asrkit score --ref text --hyp hyp.txt")
-def score(
-    exp: OptionalExp = None,
-    set_name: SetName = DEFAULT_SET,
-    model: Model = None,
-    run: Annotated[
-        str | None, Option("--run", metavar="RUN", help="Such as best-path or beam16.", show_default="the last decode")
-    ] = None,
-    of_alignment: Annotated[
-        bool, Option("--alignment", help="Compare the alignment's times with the reference's, in place of words.")
-    ] = False,
-    metric: ScoredBy = None,
-    examples: Annotated[int, Option(metavar="N", min=0, help="Show this many transcripts.")] = 0,
-    ref: Annotated[Path | None, Option(metavar="FILE", help="References, in place of EXP.")] = None,
-    hyp: Annotated[Path | None, Option(metavar="FILE", help="Hypotheses, with --ref.")] = None,
-    file_format: Annotated[
-        TranscriptFormat | None,
-        Option("--format", help="`id words`, `words (id)` or plain lines, with --ref.", show_default="by content"),
-    ] = None,
-    utt2spk: Annotated[Path | None, Option(metavar="FILE", help="Speakers, with --ref.")] = None,
-    phone_map: Annotated[Path | None, Option(metavar="FILE", help="Fold phones by this map, with --ref.")] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Write the details and TRN files here, with --ref.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Error rates by speaker, with confusions and a confidence interval; or an alignment's boundary errors."""
-    from asrkit.formats.timed_files import TIMED_SUFFIXES
-    from asrkit.scoring.boundaries import boundary_lines
-    from asrkit.scoring.summary import summary_lines
-    from asrkit.stages.score import score_experiment, score_files
-    from asrkit.stages.score_times import only_aligned, score_alignment, score_timed_files
-
-    in_exp = exp and not (ref or hyp or file_format or utt2spk or phone_map or output)
-    in_files = ref and hyp and not (exp or model or run)
-    if not (in_exp or in_files):
-        raise typer.BadParameter("give either EXP, or --ref and --hyp, each with its own options")
-    counts_words = run or examples or file_format or utt2spk or output or metric in ("wer", "cer")
-    if of_alignment and counts_words:
-        raise typer.BadParameter("--alignment takes only --set, --model, --metric per and --phone-map")
-    if exp and (of_alignment or (not (counts_words or metric) and only_aligned(exp, set_name))):
-        summary = score_alignment(exp, set_name, model)
-    elif (
-        ref
-        and hyp
-        and (of_alignment or (not counts_words and (hyp.is_dir() or hyp.suffix.lower() in TIMED_SUFFIXES[:3])))
-    ):
-        summary = score_timed_files(ref, hyp, metric == "per" or phone_map is not None, phone_map)
-    elif exp:
-        summary = score_experiment(exp, set_name, model, run, metric, examples)
-    else:
-        assert ref and hyp
-        if phone_map and metric not in (None, "per"):
-            raise typer.BadParameter("--phone-map goes with --metric per")
-        summary = score_files(
-            ref, hyp, metric or ("per" if phone_map else "wer"), file_format, utt2spk, phone_map, output, examples
-        )
-    lines = summary_lines(summary, SPEAKERS_SHOWN, CONFUSIONS_SHOWN) if "errors" in summary else boundary_lines(summary)
-    emit(summary, lines, as_json)
 
 
 @app.command(epilog="Example: asrkit compare exp/timit --baseline bilstm --format latex")

@@ -21,10 +21,8 @@ Scores = NDArray[np.floating[Any]]
 _CELLS_KEPT_WHOLE = 100_000  # frames times labels
 _FIRST_BUDGET = 0.05  # nats a frame, about what a good model's right transcript takes
 _MOST_ATTEMPTS = 6  # before nothing is pruned
-_BLANK, _LABEL = (
-    0,
-    1,
-)  # a column is (2, places): blank i comes before label i. Place 0 is empty, and label i is at i + 1.
+# A column is (2, places). Place i + 1 has label i and the blank before it, and place 0 is empty.
+_BLANK, _LABEL = 0, 1
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath={"nnan", "nsz", "reassoc"})
 

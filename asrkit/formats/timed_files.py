@@ -11,7 +11,7 @@ from asrkit.formats.lines import read_text
 from asrkit.formats.timit_labels import read_labels
 from asrkit.records import Interval
 
-TIMED_SUFFIXES = (".ctm", ".textgrid", ".json", ".wrd", ".phn")
+_SUFFIXES = (".ctm", ".textgrid", ".json", ".wrd", ".phn")
 
 Tiers = dict[str, dict[str, list[Interval]]]  # "words" or "phones" -> recording -> intervals
 
@@ -62,7 +62,7 @@ def read_times(path: Path, sole_tier: str) -> Tiers:
     """A file's, or those of a directory's files. `sole_tier` is what a file holds if it does not say."""
     tiers: Tiers = {}
     files = [file for file in sorted(path.glob("[!.]*")) if file.name != "stage.json"] if path.is_dir() else [path]
-    for file in (file for file in files if file.suffix.lower() in TIMED_SUFFIXES):
+    for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
         for tier, recordings in _read_file(file, sole_tier).items():
             if not all(math.isfinite(item.start + item.end) for items in recordings.values() for item in items):
                 raise AsrkitError(f"{file} has a time that is not a number")
