@@ -137,6 +137,9 @@ class TextGraphs:
         inner, of_labels = regrets[1:-1], frames.log_probs[:, columns] - frames.best[:, None]
         inner[:, own:] = weight * np.maximum(of_labels, -np.maximum.outer(most, most_of_column))
         inner[:, _PAUSE] = pause = weight * np.maximum(frames.pause, -most)
+        if self._topology.kind == "blank_per_symbol":  # a label's own blank may only follow that label
+            of_pauses = frames.log_probs[:, self._topology.columns[self.letters == 0].ravel()].max(axis=1)
+            inner[:, _PAUSE] = weight * np.maximum(of_pauses - frames.best, -most)
         inner[:, _SOUND] = weight * np.maximum(frames.sound, -2 * most) - self._weight * _WILDCARD_LETTER_COST * letters
         inner[:, _INSIDE_WILDCARD] = np.maximum(pause, -self._weight * _WILDCARD_LETTER_COST * letters)
         inner[:, [_SOUND, _INSIDE_WILDCARD]] -= 1e-3  # so that it takes no more of a pause than it must
