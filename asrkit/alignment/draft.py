@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from asrkit.alignment.matching import Matched, Spoken
 from asrkit.alignment.passages import Stretch
 from asrkit.alignment.result import AlignedPhone, AlignedText, AlignedWord, Gap
@@ -13,7 +11,7 @@ from asrkit.alignment.script import UNKNOWN_PHONE, Token
 from asrkit.ctc.viterbi import Span
 from asrkit.models.interface import SpeechModel
 from asrkit.recognition.recordings import Recording
-from asrkit.recognition.timing import token_times
+from asrkit.recognition.timing import in_milliseconds, token_times
 from asrkit.records import Interval
 from asrkit.text.alphabet import WORD_START
 from asrkit.text.units import SILENT_TOKENS
@@ -32,18 +30,6 @@ class _Part(NamedTuple):
 def _spread(labels: Sequence[str], start: float, end: float) -> list[Interval]:
     step = (end - start) / len(labels)
     return [Interval(label, start + rank * step, start + (rank + 1) * step) for rank, label in enumerate(labels)]
-
-
-def _in_order(intervals: Sequence[Interval], seconds: float) -> Iterator[Interval]:
-    """In milliseconds, within the recording, and never overlapping or empty, which Praat would refuse."""
-    times = np.array([interval[1:3] for interval in intervals]).reshape(-1, 2)
-    touching = times[1:, 0] - times[:-1, 1] < _SHORTEST_GAP
-    times[1:, 0][touching] = times[:-1, 1][touching] = (times[1:, 0] + times[:-1, 1])[touching] / 2
-    least = (np.arange(times.size) + 1) // 2  # a millisecond for each interval so far
-    slack = np.maximum.accumulate(np.round(times.ravel() * 1000) - least)
-    times = (slack.clip(0, max(0, int(seconds * 1000) - len(intervals))) + least) / 1000
-    for interval, (start, end) in zip(intervals, times.reshape(-1, 2).tolist(), strict=True):
-        yield Interval(interval.label, start, end, interval.confidence)
 
 
 def _sounded(spoken: Spoken) -> list[tuple[str, Span]]:
@@ -115,7 +101,7 @@ class Draft:
 
     def result(self, is_english: bool) -> AlignedText:
         each_part = list(map(self._phones, self._parts))
-        ordered = _in_order(list(chain(*each_part)), self._recording.seconds)
+        ordered = in_milliseconds(list(chain(*each_part)), self._recording.seconds, _SHORTEST_GAP)
         found = [
             (part.token, list(islice(ordered, len(own)))) for part, own in zip(self._parts, each_part, strict=True)
         ]

@@ -10,6 +10,7 @@ from asrkit.experiment import find_lm, find_model
 from asrkit.models.opening import open_model
 from asrkit.recognition.recordings import Recording, score_recordings
 from asrkit.recognition.search_options import SearchOptions, new_decoder
+from asrkit.recognition.timing import in_milliseconds
 from asrkit.recognition.transcript import TimedWord, Transcript
 from asrkit.recognition.words import decode_pieces
 from asrkit.records import DEFAULT_MODEL, Interval, Precision
@@ -18,13 +19,10 @@ from asrkit.text.alphabet import case_of
 FilePath = str | os.PathLike[str]
 
 
-def _in_milliseconds(words: Iterable[Interval], recording: Recording) -> Iterator[TimedWord]:
-    """Rounded, within the recording, and never overlapping or empty, which Praat would refuse."""
-    end, last = 0.0, int(recording.seconds * 1000) / 1000
-    for word in words:
-        start = max(end, min(round(word.start * recording.stretch, 3), round(last - 0.001, 3)))
-        end = max(round(start + 0.001, 3), min(round(word.end * recording.stretch, 3), last))
-        yield TimedWord(word.label, start, end, round(word.confidence or 0.0, 3))
+def _on_its_clock(words: Iterable[Interval], recording: Recording) -> Iterator[TimedWord]:
+    scaled = [word._replace(start=word.start * recording.stretch, end=word.end * recording.stretch) for word in words]
+    for word, start, end, confidence in in_milliseconds(scaled, recording.seconds):
+        yield TimedWord(word, start, end, round(confidence or 0.0, 3))
 
 
 class Recognizer:
@@ -77,7 +75,7 @@ class Recognizer:
             if recording.error:
                 yield Transcript(str(recording.audio), 0.0, [], str(recording.error))
             else:
-                yield Transcript(str(recording.audio), recording.seconds, list(_in_milliseconds(words, recording)))
+                yield Transcript(str(recording.audio), recording.seconds, list(_on_its_clock(words, recording)))
 
     def transcribe(self, paths: FilePath | Iterable[FilePath]) -> list[Transcript]:
         """One transcript a path. If any file cannot be read, an AsrkitError names them all."""

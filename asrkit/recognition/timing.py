@@ -1,8 +1,10 @@
 """From the frames of a CTC path to token and word times."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
+
+import numpy as np
 
 from asrkit.ctc.viterbi import Span
 from asrkit.models.interface import SpeechModel
@@ -47,3 +49,15 @@ def timed_words(
     words: Iterable[SpeltWord], spans: Sequence[Span], model: SpeechModel, seconds: float
 ) -> list[Interval]:
     return word_times(words, token_times(spans, [""] * len(spans), model, seconds))
+
+
+def in_milliseconds(intervals: Sequence[Interval], seconds: float, shortest_gap: float = 0.0) -> Iterator[Interval]:
+    """Rounded, within the recording, and never overlapping or empty, which Praat would refuse."""
+    times = np.array([interval[1:3] for interval in intervals]).reshape(-1, 2)
+    touching = times[1:, 0] - times[:-1, 1] < shortest_gap
+    times[1:, 0][touching] = times[:-1, 1][touching] = (times[1:, 0] + times[:-1, 1])[touching] / 2
+    least = (np.arange(times.size) + 1) // 2  # a millisecond for each interval so far
+    slack = np.maximum.accumulate(np.round(times.ravel() * 1000) - least)
+    times = (slack.clip(0, max(0, int(seconds * 1000) - len(intervals))) + least) / 1000
+    for interval, (start, end) in zip(intervals, times.reshape(-1, 2).tolist(), strict=True):
+        yield Interval(interval.label, start, end, interval.confidence)

@@ -81,12 +81,12 @@ def _lost_audio(workspace: Workspace, set_name: str) -> list[str]:
 
 
 def _aligned(
-    workspace: Workspace, set_name: str, aligner: Aligner, options: AlignOptions, has_phones: bool
+    workspace: Workspace, set_name: str, aligner: Aligner, options: AlignOptions, has_phones: bool, has_audio: bool
 ) -> Iterator[tuple[Utterance, AlignedText | str]]:
     """Each utterance's result, or why it has none."""
     utterances = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
     has_symbols = workspace.holds_symbols(set_name)
-    has_audio = not has_symbols and not _lost_audio(workspace, set_name)
+    has_audio &= not has_symbols
     words = list(chain.from_iterable(utterance.words for utterance in utterances.values()))
     speller = aligner.speller(words, has_phones)
     if has_phones:
@@ -163,13 +163,14 @@ def align(root: Path, set_name: str, wanted_model: str | None, options: AlignOpt
     elif location.units.kind == "phones" or not options.plain:
         inputs.append(workspace.lexicon_file)
         options = options._replace(lexicon=workspace.lexicon_file if workspace.lexicon else None)
+    lost = [] if options.plain or location.published else _lost_audio(workspace, set_name)
 
     def fill(directory: Path) -> Summary:
-        results = _aligned(workspace, set_name, new_aligner(location, options), options, has_phones)
+        results = _aligned(workspace, set_name, new_aligner(location, options), options, has_phones, not lost)
         return {"model": location.name, "set": set_name, **_write(directory, results)}
 
     settings = {} if options.plain else {"language": options.language, "complete": options.complete}
-    if not (options.plain or location.published) and (lost := _lost_audio(workspace, set_name)):
+    if lost:
         warn(f"boundaries cannot be refined without the audio, so they are rough: {name_some(lost)} is missing")
         settings["refined"] = False
     record = workspace.record("align", settings, inputs + location.files)
