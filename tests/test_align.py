@@ -147,6 +147,14 @@ def test_a_long_recording_is_cut_into_what_its_text_covers(cli, trained, tmp_pat
     assert np.mean([heard[key] == words.replace(".", "") for key, words in text.items()]) > 0.85
 
 
+def test_two_long_recordings_with_one_id_are_refused(cli, trained, tmp_path):
+    random = np.random.default_rng(2)
+    write_recording(tmp_path / "book/a b.wav", " ".join(random.choice(WORDS, 50)))
+    write_recording(tmp_path / "book/a_b.wav", "___" + " ".join(random.choice(WORDS, 50)))
+    command = "prep", "folder", tmp_path / "book", trained, "--set", "book", "--cut", "--model", trained
+    assert "would both have the id a_b;" in cli(*command, status=1).err
+
+
 def test_the_builtin_model_needs_no_download(cli, tmp_path):
     cli("prep", "demo", tmp_path)
     assert cli("align", tmp_path, "--model", "builtin", "--json")["left_out"] == 0

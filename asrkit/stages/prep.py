@@ -68,9 +68,15 @@ def _inspect_audio(
 
 
 def _set_problems(utterances: Sequence[Utterance], recordings: Mapping[Path, _Recording]) -> Iterator[str]:
-    for earlier, later in pairwise(utterances):
-        if earlier.id == later.id:
-            yield f"{earlier.audio} and {later.audio} would both have the id {later.id}; rename one"
+    clashes = [
+        (later.id, earlier.audio, later.audio) for earlier, later in pairwise(utterances) if earlier.id == later.id
+    ]
+    audio_of: dict[str, Path] = {}  # segments of two files can have ids of their own, and still name one recording
+    for item in utterances:
+        if (first := audio_of.setdefault(item.recording, item.audio)) != item.audio:
+            clashes.append((item.recording, first, item.audio))
+    for key, one, other in dict.fromkeys(clashes):
+        yield f"{one} and {other} would both have the id {key}; rename one"
     for utterance in utterances:
         if _UNWRITABLE.search(str(utterance.audio)):
             yield f"{str(utterance.audio)!a} holds an invisible character or is not UTF-8; rename it"
