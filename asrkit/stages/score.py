@@ -103,8 +103,7 @@ def _find_decode(workspace: Workspace, set_name: str, wanted_model: str | None, 
         raise AsrkitError(f"{set_name} has not been decoded with this model; run `asrkit decode` first")
     if not (directory := latest([directory for directory in runs if run in (None, directory.name)])):
         raise AsrkitError(f"there is no run {run!r}; the runs are {', '.join(found.name for found in runs)}")
-    if changed := workspace.digests.changed_inputs(read_record(directory)):
-        raise AsrkitError(f"{directory} is stale, since {name_some(changed)} changed; run `asrkit decode` again")
+    workspace.require_fresh(directory)
     inform(f"Scoring {directory}.")
     return directory
 

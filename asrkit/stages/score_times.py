@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from asrkit.console import inform
-from asrkit.errors import AsrkitError, name_some
+from asrkit.errors import AsrkitError
 from asrkit.experiment import finished, latest
 from asrkit.formats.ctm import read_ctm
 from asrkit.formats.tables import read_phone_map
 from asrkit.formats.timed_files import Tiers, read_times
 from asrkit.records import BUILTIN_MODEL, PhoneMap, Summary
 from asrkit.scoring.boundaries import score_boundaries
-from asrkit.stage_record import read_record
 from asrkit.stages.workspace import Workspace
 
 
@@ -39,8 +38,7 @@ def score_alignment(root: Path, set_name: str, wanted_model: str | None) -> Summ
     name = (wanted_model or "*") if wanted_model in (None, BUILTIN_MODEL) else workspace.find_model(wanted_model).name
     if not (directory := latest(finished(workspace.root, f"align/{name}/{set_name}"))):
         raise AsrkitError(f"{set_name} has not been aligned{' with this model' * (name != '*')}; run `asrkit align`")
-    if changed := workspace.digests.changed_inputs(read_record(directory)):
-        raise AsrkitError(f"{directory} is stale, since {name_some(changed)} changed; run `asrkit align` again")
+    workspace.require_fresh(directory)
     inform(f"Scoring {directory}.")
     scores = _score_tiers(reference, {tier: read_ctm(directory / f"{tier}.ctm") for tier in files}, workspace.phone_map)
     return {"model": directory.parent.name, "set": set_name, **scores, "notes": workspace.notes(set_name)}

@@ -58,6 +58,11 @@ class Workspace(Experiment):
     def record(self, stage: str, settings: dict[str, Any], inputs: Iterable[Path]) -> StageRecord:
         return new_record(stage, settings, self.digests.inputs(inputs))
 
+    def require_fresh(self, directory: Path) -> None:
+        if changed := self.digests.changed_inputs(record := read_record(directory)):
+            remedy = f"run `asrkit {record.stage}` again"
+            raise AsrkitError(f"{directory} is stale, since {name_some(changed)} changed; {remedy}")
+
     def prepared(self, set_name: str) -> Path:
         if set_name not in (names := self.require_sets()):
             raise AsrkitError(f"{self.root} has no set {set_name!r}; its sets are {', '.join(names)}")
