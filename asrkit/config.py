@@ -22,6 +22,7 @@ Size = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 UnitKind = Literal["phones", "characters", "bpe"]
+Storage = Literal["float32", "float16"]
 Activation = Literal["relu", "prelu", "maxout"]
 WaveformBlock = tuple[Size, Size, Size]  # filters, width, pool
 
@@ -38,6 +39,7 @@ class FeatureConfig(Section, frozen=True):
     deltas: Annotated[int, Meta(ge=0, le=2)] = 0
     sample_rate: Annotated[int, Meta(ge=4000, le=192000)] = 16000
     normalise: Literal["global", "speaker", "none"] = "global"
+    storage: Storage = "float32"
 
     def __post_init__(self) -> None:
         if self.kind == "mfcc" and self.cepstra > self.mel_bins:

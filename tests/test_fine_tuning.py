@@ -58,7 +58,7 @@ def test_features_are_the_sum_of_transformers_layers(tmp_path, variant):
 def test_a_long_utterance_keeps_every_frame(tmp_path, variant, samples):
     soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, samples), RATE)
     encoder = exact_encoder(write_published(tmp_path, variant), layers=(1,))
-    (item,) = encode_utterances([Utterance("a", "a", tmp_path / "a.wav", [])], encoder)
+    (item,) = encode_utterances([[Utterance("a", "a", tmp_path / "a.wav", [])]], encoder)
     assert item.features.shape == (encoder.shape.frames(samples), 96)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Language, OptionalExp, SetName
+from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Language, OneShard, OptionalExp, SetName
 from asrkit.cli.output import emit, emit_stage
 from asrkit.errors import AsrkitError
 from asrkit.records import DEFAULT_ALIGNMENT_MODEL, MISMATCH_ADVICE, AlignOptions
@@ -51,6 +51,7 @@ def align(
     plain: Annotated[
         bool, Option("--plain", help="Only the model's best path, in its own units, as training needs.")
     ] = False,
+    shard: OneShard = None,
     device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
 ) -> None:
@@ -59,9 +60,9 @@ def align(
     if exp and not (audio or text or outputs or overwrite):
         from asrkit.stages.align import align
 
-        emit_stage(align(exp, set_name, model, options), as_json)
+        emit_stage(align(exp, set_name, model, options, shard), as_json)
         return
-    if exp or not (audio and text):
+    if exp or shard or not (audio and text):
         raise typer.BadParameter("give either EXP, or --audio and --text, each with its own options")
     from asrkit.stages.align_recording import FORMATS, align_recording
 

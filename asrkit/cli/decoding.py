@@ -7,7 +7,17 @@ import typer
 from typer import Argument, Option
 
 from asrkit.cli import search_options as search
-from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Exp, Model, NetworkPrecision, SetName
+from asrkit.cli.options import (
+    DEFAULT_DEVICE,
+    DEFAULT_SET,
+    AsJson,
+    Device,
+    Exp,
+    Model,
+    NetworkPrecision,
+    OneShard,
+    SetName,
+)
 from asrkit.cli.output import emit_stage
 from asrkit.records import LmUnits
 
@@ -61,6 +71,7 @@ def decode(
     lm_weight: Annotated[float | None, search.lm_weight_option("tuned on dev")] = None,
     word_bonus: Annotated[float | None, search.word_bonus_option("tuned on dev")] = None,
     hotword_bonus: search.HotwordBonus = None,
+    shard: OneShard = None,
     device: Device = DEFAULT_DEVICE,
     precision: NetworkPrecision = "auto",
     as_json: AsJson = False,
@@ -71,4 +82,4 @@ def decode(
     from asrkit.stages.decode import decode
 
     options = SearchOptions(beam, lm, lexicon, hotwords, lm_weight, word_bonus, hotword_bonus)
-    emit_stage(decode(exp, set_name, model, options, device, precision), as_json)
+    emit_stage(decode(exp, set_name, model, options, device, precision, shard), as_json)

@@ -19,6 +19,7 @@ from asrkit.cli.options import (
     Exp,
     HeldOutSet,
     Model,
+    OneShard,
     Overrides,
     ScoredBy,
 )
@@ -68,6 +69,7 @@ def features(
     overrides: Overrides = None,
     config: ConfigSource = None,
     set_name: Annotated[str | None, Option("--set", metavar="NAME", help="Only this set.", show_default="all")] = None,
+    shard: OneShard = None,
     device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
 ) -> None:
@@ -77,7 +79,7 @@ def features(
     from asrkit.stages.features import compute_features
 
     config = config or Experiment(exp).default_preset()
-    emit_stage(compute_features(exp, load_config(config, overrides or ()), set_name, device), as_json)
+    emit_stage(compute_features(exp, load_config(config, overrides or ()), set_name, device, shard), as_json)
 
 
 @app.command(epilog="Example: asrkit train exp/timit -c bilstm training.epochs=30")

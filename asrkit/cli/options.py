@@ -1,20 +1,35 @@
 """Arguments and options that several commands take."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from asrkit.records import Metric, Precision
+from asrkit.shards import Shard
 
 DEFAULT_SET = "test"
 DEFAULT_DEVICE = "auto"
+_MOST_SHARDS = 100_000
+
+
+def _parse_shard(text: str) -> Shard:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2]) <= _MOST_SHARDS):
+        raise BadParameter(f"{text!r} is not I/N with I from 1 to N, as in 1/8, and N at most {_MOST_SHARDS:,}")
+    return Shard(int(match[1]), int(match[2]))
+
 
 Exp = Annotated[Path, Argument(metavar="EXP", help="The experiment directory.", show_default=False)]
 OptionalExp = Annotated[Path | None, Argument(metavar="[EXP]", help="The experiment directory.", show_default=False)]
 Language = Annotated[
     str,
     Option("--language", metavar="CODE", help="With en, CMUdict and English numbers are used; with any other, not."),
+]
+OneShard = Annotated[
+    Shard | None,
+    Option("--shard", metavar="I/N", parser=_parse_shard, help="Do part I of N, from 1. The last to end merges them."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 SetName = Annotated[str, Option("--set", metavar="NAME", help="The set to work on.")]

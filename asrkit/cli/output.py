@@ -15,6 +15,7 @@ def emit(data: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
 def describe(summary: dict[str, Any]) -> str:
     """A stage's summary in a few words."""
     phrases = {
+        "shard": "shard {shard} is done, and the last to end will merge them",
         "utterances": "{utterances} utterances",
         "speakers": "{speakers} speakers",
         "seconds": "{minutes:.1f} minutes",

@@ -19,13 +19,18 @@ def fill_batches(frames_shortest_first: Iterable[int], budget: int) -> list[rang
     return batches
 
 
+def batches_of(model: AcousticModel, features: NormalisedFeatures, utterances: Iterable[str]) -> list[list[str]]:
+    """Shortest first."""
+    ordered = sorted(utterances, key=features.frames)
+    batches = fill_batches(map(features.frames, ordered), round(model.batch_seconds * model.input_rate))
+    return [ordered[batch.start : batch.stop] for batch in batches]
+
+
 def log_probabilities(
     model: AcousticModel, features: NormalisedFeatures, utterances: Iterable[str]
 ) -> Iterator[tuple[str, Matrix]]:
     """Each utterance with its (frames, outputs) log-probabilities in float32, shortest first."""
     model.eval()
-    ordered = sorted(utterances, key=features.frames)
-    for batch in fill_batches(map(features.frames, ordered), round(model.batch_seconds * model.input_rate)):
-        names = ordered[batch.start : batch.stop]
+    for names in batches_of(model, features, utterances):
         inputs, lengths = features.batch(names, bucketed(features.frames(names[-1])))
         yield from zip(names, model.score_batch(inputs, lengths), strict=True)

@@ -1,8 +1,9 @@
 """`align`: find the times of a set's words and phones."""
 
 import json
-from collections.abc import Iterator
-from itertools import chain
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,14 +15,17 @@ from asrkit.console import inform, warn
 from asrkit.devices import choose_device
 from asrkit.errors import AsrkitError, name_some
 from asrkit.experiment import ModelLocation
+from asrkit.features.store import Matrix
 from asrkit.formats.ctm import read_ctm, write_ctm
-from asrkit.formats.lines import write_lines
+from asrkit.formats.lines import read_lines, write_lines
 from asrkit.formats.tables import write_table
 from asrkit.formats.textgrid import write_textgrid
 from asrkit.recognition.recordings import Recording
 from asrkit.records import DEFAULT_ALIGNMENT_MODEL, MISMATCH_ADVICE, AlignOptions, Interval, Summary, Utterance
+from asrkit.shards import Shard, in_groups
 from asrkit.stages.align_recording import announce_language, new_aligner
 from asrkit.stages.inference import scored_set
+from asrkit.stages.sharding import merge_sorted, merged_summary
 from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
 from asrkit.text.units import SpeltWord
 
@@ -94,17 +98,22 @@ def _aligned(
     else:
         announce_language(speller.is_english, options)
     scores, under_way = scored_set(workspace, aligner.model, set_name, any_length=True), {}
+    ordered = sorted(utterances, key=lambda key: utterances[key].speaker)
+    groups = scores.share(in_groups(ordered, scores.seconds), workspace.shard)
+    group_of = {key: number for number, group in enumerate(groups) for key in group}
 
-    def scored() -> Iterator[Scored]:
-        for key, log_probs in scores.map("Aligning", lambda _, log_probs: log_probs, utterances):
+    def scored(group: Iterable[tuple[str, Matrix]]) -> Iterator[Scored]:
+        for key, log_probs in group:
             utterance = utterances[key]
             recording = Recording(utterance.audio, *(utterance.segment or ())[1:])
             recording.seconds = scores.seconds(key)
             under_way[recording] = utterance
             yield recording, log_probs, scripts[key] if has_phones else speller.script([utterance.words])
 
-    for recording, result in aligner.align_scores(scored(), speller.is_english, has_audio, has_phones or has_symbols):
-        yield under_way.pop(recording), result if recording.seconds else "the audio is empty"
+    is_complete = has_phones or has_symbols
+    for _, group in groupby(scores.map("Aligning", lambda _, rows: rows, groups), lambda item: group_of[item[0]]):
+        for recording, result in aligner.align_scores(scored(group), speller.is_english, has_audio, is_complete):
+            yield under_way.pop(recording), result if recording.seconds else "the audio is empty"
     speller.warn_of_missing_units()
 
 
@@ -125,8 +134,6 @@ def _write(directory: Path, results: Iterator[tuple[Utterance, AlignedText | str
         unlisted.update(result.out_of_lexicon)
         missing[key], untranscribed[key] = len(result.unspoken), len(result.untranscribed)
     warn_left_out(left_out, "the alignment")
-    if not words:
-        raise AsrkitError(f"no utterance could be aligned. {MISMATCH_ADVICE}")
     if unlisted:
         warn(f"{len(unlisted)} words are not in the lexicon: {name_some(sorted(unlisted))}")
     for counts, what in (missing, "words that were not spoken"), (untranscribed, "speech that the text lacks"):
@@ -141,6 +148,23 @@ def _write(directory: Path, results: Iterator[tuple[Utterance, AlignedText | str
     return {"utterances": len(words), **counts, "left_out": len(left_out)}
 
 
+def _require_some(summary: Summary) -> Summary:
+    if not summary["utterances"]:
+        raise AsrkitError(f"no utterance could be aligned. {MISMATCH_ADVICE}")
+    return summary
+
+
+def _merge(parts: Sequence[Path], directory: Path) -> Summary:
+    for name in "words.ctm", "phones.ctm", "left_out":
+        merge_sorted(parts, name, directory)
+    merge_sorted(parts, "alignments.jsonl", directory, key=lambda line: json.loads(line)["id"])
+    unlisted = {word for part in parts for _, word in read_lines(part / "out_of_lexicon")}
+    write_lines(directory / "out_of_lexicon", sorted(unlisted))
+    for part in parts:
+        shutil.copytree(part / "textgrids", directory / "textgrids", dirs_exist_ok=True)
+    return _require_some(merged_summary(parts, ["utterances", "missing", "untranscribed", "left_out"]))
+
+
 def _choose_model(workspace: Workspace, set_name: str, wanted: str | None) -> ModelLocation:
     if wanted == BUILTIN.name and not workspace.model(wanted).exists():
         inform(f"Using the model {BUILTIN.shown}.")
@@ -149,8 +173,10 @@ def _choose_model(workspace: Workspace, set_name: str, wanted: str | None) -> Mo
     return workspace.open_model(wanted or (None if has_its_own else DEFAULT_ALIGNMENT_MODEL))
 
 
-def align(root: Path, set_name: str, wanted_model: str | None, options: AlignOptions) -> StageResult:
-    workspace = Workspace(root)
+def align(
+    root: Path, set_name: str, wanted_model: str | None, options: AlignOptions, shard: Shard | None = None
+) -> StageResult:
+    workspace = Workspace(root, shard)
     choose_device(options.device)  # so that a wrong one is refused even if nothing is to be done
     inputs = [*workspace.audio_files(set_name), workspace.data(set_name) / "text"]
     location = _choose_model(workspace, set_name, wanted_model)
@@ -167,11 +193,12 @@ def align(root: Path, set_name: str, wanted_model: str | None, options: AlignOpt
 
     def fill(directory: Path) -> Summary:
         results = _aligned(workspace, set_name, new_aligner(location, options), options, has_phones, not lost)
-        return {"model": location.name, "set": set_name, **_write(directory, results)}
+        summary = {"model": location.name, "set": set_name, **_write(directory, results)}
+        return summary if shard else _require_some(summary)
 
     settings = {} if options.plain else {"language": options.language, "complete": options.complete}
     if lost:
         warn(f"boundaries cannot be refined without the audio, so they are rough: {name_some(lost)} is missing")
         settings["refined"] = False
     record = workspace.record("align", settings, inputs + location.files)
-    return produce(workspace.alignment(location.name, set_name), record, fill)
+    return produce(workspace.alignment(location.name, set_name), record, fill, workspace.sharing(_merge))

@@ -1,5 +1,6 @@
 """`decode`: transcribe a set with a model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from asrkit.devices import choose_device
@@ -12,8 +13,11 @@ from asrkit.models.opening import open_model
 from asrkit.recognition.search_options import SearchOptions
 from asrkit.recognition.words import Decoded, decode_scores
 from asrkit.records import Precision, Summary
+from asrkit.shards import Shard
+from asrkit.stage_record import RECORD_NAME, read_record
 from asrkit.stages.inference import scored_set
 from asrkit.stages.search_setup import SearchSetup
+from asrkit.stages.sharding import merge_sorted, merged_summary
 from asrkit.stages.workspace import StageResult, Workspace, produce
 
 N_BEST = 10
@@ -26,6 +30,15 @@ def _write_lists(directory: Path, results: dict[str, Decoded]) -> None:
     write_lines(directory / "nbest_scores", parts)
 
 
+def _merge(parts: Sequence[Path], directory: Path) -> Summary:
+    if len({str(read_record(part).summary.get("weights")) for part in parts}) > 1:
+        raise AsrkitError("the shards' machines tuned the weights differently; give --lm-weight and --word-bonus")
+    for path in parts[0].iterdir():
+        if path.name != RECORD_NAME:
+            merge_sorted(parts, path.name, directory)
+    return merged_summary(parts, ["utterances"])
+
+
 def decode(
     root: Path,
     set_name: str,
@@ -33,9 +46,10 @@ def decode(
     options: SearchOptions,
     device_name: str = "auto",
     precision: Precision = "auto",
+    shard: Shard | None = None,
 ) -> StageResult:
     """By best path, or with any of the options by prefix search."""
-    workspace, device = Workspace(root), choose_device(device_name)
+    workspace, device = Workspace(root, shard), choose_device(device_name)
     inputs = workspace.audio_files(set_name)
     location = workspace.open_model(wanted_model)
     search = SearchSetup(workspace, location, options)
@@ -57,7 +71,8 @@ def decode(
             words = [word._replace(label=recase(word.label)) for word in words]
             return Decoded(words, [found._replace(text=recase(found.text)) for found in ranked])
 
-        results = dict(sorted(scored.map("Decoding", work, scored.utterances, threaded=decoder is not None)))
+        batches = scored.share(scored.batches(), shard)
+        results = dict(sorted(scored.map("Decoding", work, batches, threaded=decoder is not None)))
         write_transcripts(directory / "text", {key: [w.label for w in item.words] for key, item in results.items()})
         write_ctm(directory / "words.ctm", {key: item.words for key, item in results.items()})
         write_table(directory / "scores", {key: f"{item.ranked[0].score:.3f}" for key, item in results.items()})
@@ -71,4 +86,4 @@ def decode(
 
     inputs += location.files + search.inputs()
     record = workspace.record("decode", {"beam": search.beam, **search.given, **chosen_precision}, inputs)
-    return produce(workspace.decodes(location.name, set_name) / run_name, record, fill)
+    return produce(workspace.decodes(location.name, set_name) / run_name, record, fill, workspace.sharing(_merge))

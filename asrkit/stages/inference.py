@@ -1,7 +1,7 @@
 """What `decode` and `align` share: a model's scores for each utterance of a set."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -16,11 +16,13 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
 from asrkit.recognition.recordings import Recording, as_one_matrix, score_recordings
-from asrkit.recognition.scores import log_probabilities
+from asrkit.recognition.scores import batches_of, log_probabilities
+from asrkit.shards import WHOLE, Shard, in_groups
 from asrkit.stages.features import open_features
 from asrkit.stages.workspace import Workspace
 
 Result = TypeVar("Result")
+Groups = Sequence[Sequence[str]]  # of utterance ids
 
 _LONGEST_HEARD_WHOLE = 300  # seconds
 
@@ -34,16 +36,24 @@ class ScoredSet(ABC):
         return self.utterances[utterance]
 
     @abstractmethod
-    def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]: ...
+    def _scores(self, groups: Groups) -> Iterator[tuple[str, Matrix]]: ...
+
+    def batches(self) -> Groups:
+        """Groups whose scores are, to the last bit, the same with or without the others."""
+        return in_groups(list(self.utterances), self.seconds)
+
+    def share(self, groups: Groups, shard: Shard | None) -> Groups:
+        return (shard or WHOLE).share(groups, self.seconds)
 
     def map(
-        self, activity: str, work: Callable[[str, Matrix], Result], utterances: Collection[str], threaded: bool = False
+        self, activity: str, work: Callable[[str, Matrix], Result], groups: Groups, threaded: bool = False
     ) -> Iterator[tuple[str, Result]]:
-        """Call `work` on each utterance's log-probabilities. Threads pay only if it mostly runs without the GIL."""
-        inform(f"{activity} {len(utterances)} utterances of {self.set_name} on {describe(self.model.device)}.")
+        """Call `work` on each utterance's log-probabilities, group by group. Threads pay only if it frees the GIL."""
+        count = sum(map(len, groups))
+        inform(f"{activity} {count} utterances of {self.set_name} on {describe(self.model.device)}.")
         threads = torch.get_num_threads() if threaded else 1
-        with progress(activity, len(utterances)) as advance:
-            for result in ordered_map(lambda item: (item[0], work(*item)), self._scores(utterances), threads):
+        with progress(activity, count) as advance:
+            for result in ordered_map(lambda item: (item[0], work(*item)), self._scores(groups), threads):
                 yield result
                 advance(1)
 
@@ -52,11 +62,16 @@ class _FromFeatures(ScoredSet):
     model: AcousticModel
 
     def __init__(self, workspace: Workspace, model: AcousticModel, set_name: str) -> None:
-        self.model, self.set_name, self._store = model, set_name, open_features(workspace, model, set_name)
-        self.utterances = {key: entry.seconds for key, entry in self._store.index.items()}
+        store = open_features(workspace, model, set_name)
+        self.model, self.set_name, self._features = model, set_name, model.inputs_from(store)
+        self.utterances = {key: entry.seconds for key, entry in store.index.items()}
 
-    def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]:
-        return log_probabilities(self.model, self.model.inputs_from(self._store), utterances)
+    def batches(self) -> Groups:
+        return batches_of(self.model, self._features, self.utterances)
+
+    def _scores(self, groups: Groups) -> Iterator[tuple[str, Matrix]]:
+        for group in groups:
+            yield from log_probabilities(self.model, self._features, group)
 
 
 class _FromAudio(ScoredSet):
@@ -68,16 +83,18 @@ class _FromAudio(ScoredSet):
         durations = workspace.durations(set_name)
         self.utterances = {key: durations.get(key, 0.0) for key in self._by_id}
 
-    def _scores(self, utterances: Collection[str]) -> Iterator[tuple[str, Matrix]]:
-        problems, chosen = [], [self._by_id[key] for key in utterances]
-        recordings = (Recording(utterance.audio, *(utterance.segment or ())[1:]) for utterance in chosen)
-        for key, (recording, pieces) in zip(utterances, score_recordings(self.model, recordings), strict=True):
-            log_probs = as_one_matrix(pieces, self.model, self._dtype)
-            self.utterances[key] = recording.seconds
-            if recording.error:
-                problems.append(str(recording.error))
-            else:
-                yield key, log_probs
+    def _scores(self, groups: Groups) -> Iterator[tuple[str, Matrix]]:
+        problems = []
+        for group in groups:
+            chosen = map(self._by_id.__getitem__, group)
+            recordings = (Recording(utterance.audio, *(utterance.segment or ())[1:]) for utterance in chosen)
+            for key, (recording, pieces) in zip(group, score_recordings(self.model, recordings), strict=True):
+                log_probs = as_one_matrix(pieces, self.model, self._dtype)
+                self.utterances[key] = recording.seconds
+                if recording.error:
+                    problems.append(str(recording.error))
+                else:
+                    yield key, log_probs
         raise_problems(sorted(set(problems)))
 
 

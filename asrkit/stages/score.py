@@ -18,6 +18,7 @@ from asrkit.records import SPACE, Metric, PhoneMap, Summary, Transcripts
 from asrkit.scoring.error_rate import Score, score_transcripts
 from asrkit.scoring.summary import per_sequence_metrics, summarise, summary_lines
 from asrkit.stage_record import locked, read_record, replacing
+from asrkit.stages.sharding import refuse_later_shards, unmerged
 from asrkit.stages.workspace import Workspace
 
 
@@ -64,7 +65,7 @@ class DecodeScorer:
 
     def __init__(self, workspace: Workspace, set_name: str) -> None:
         self.workspace, self.set_name = workspace, set_name
-        self.speakers = read_speakers(workspace.prepared(set_name) / "utt2spk")
+        self.speakers = workspace.speakers(set_name)
         self._transcripts = cache(partial(workspace.transcripts, set_name))
 
     @staticmethod
@@ -95,13 +96,15 @@ class DecodeScorer:
 
 def _find_decode(workspace: Workspace, set_name: str, wanted_model: str | None, run: str | None) -> Path:
     """With no model of its own, an experiment is scored on whichever outside model decoded last."""
-    if wanted_model is None and not workspace.models():
-        runs = finished(workspace.root, f"decode/*/{set_name}/*")
-    else:
-        runs = finished(workspace.decodes(workspace.open_model(wanted_model).name, set_name))
+    model = "*" if wanted_model is None and not workspace.models() else workspace.open_model(wanted_model).name
+    pattern = f"decode/{model}/{set_name}/*"
+    runs = finished(workspace.root, pattern)
+    directory = latest([directory for directory in runs if run in (None, directory.name)])
+    waiting = [shards for shards in unmerged(workspace.root, pattern) if run in (None, shards.directory.name)]
+    refuse_later_shards(waiting, directory)
     if not runs:
         raise AsrkitError(f"{set_name} has not been decoded with this model; run `asrkit decode` first")
-    if not (directory := latest([directory for directory in runs if run in (None, directory.name)])):
+    if not directory:
         raise AsrkitError(f"there is no run {run!r}; the runs are {', '.join(found.name for found in runs)}")
     workspace.require_fresh(directory)
     inform(f"Scoring {directory}.")

@@ -10,6 +10,7 @@ from asrkit.formats.tables import read_phone_map
 from asrkit.formats.timed_files import Tiers, read_times
 from asrkit.records import BUILTIN_MODEL, PhoneMap, Summary
 from asrkit.scoring.boundaries import score_boundaries
+from asrkit.stages.sharding import refuse_later_shards, unmerged
 from asrkit.stages.workspace import Workspace
 
 
@@ -25,7 +26,10 @@ def _score_tiers(reference: Tiers, alignment: Tiers, phone_map: PhoneMap) -> Sum
 
 
 def only_aligned(root: Path, set_name: str) -> bool:
-    return bool(finished(root, f"align/*/{set_name}")) and not finished(root, f"decode/*/{set_name}/*")
+    def has(pattern: str) -> bool:
+        return bool(finished(root, pattern) or unmerged(root, pattern))
+
+    return has(f"align/*/{set_name}") and not has(f"decode/*/{set_name}/*")
 
 
 def score_alignment(root: Path, set_name: str, wanted_model: str | None) -> Summary:
@@ -36,7 +40,9 @@ def score_alignment(root: Path, set_name: str, wanted_model: str | None) -> Summ
     if not (reference := {tier: read_ctm(path) for tier, path in files.items() if path.exists()}):
         raise AsrkitError(f"{set_name} has no reference times; put them in {files['words']}, or give --ref and --hyp")
     name = (wanted_model or "*") if wanted_model in (None, BUILTIN_MODEL) else workspace.find_model(wanted_model).name
-    if not (directory := latest(finished(workspace.root, f"align/{name}/{set_name}"))):
+    directory = latest(finished(workspace.root, pattern := f"align/{name}/{set_name}"))
+    refuse_later_shards(unmerged(workspace.root, pattern), directory)
+    if not directory:
         raise AsrkitError(f"{set_name} has not been aligned{' with this model' * (name != '*')}; run `asrkit align`")
     workspace.require_fresh(directory)
     inform(f"Scoring {directory}.")

@@ -96,7 +96,7 @@ class SearchSetup:
             return decoder, {}
         scored = scored_set(self.workspace, model, self._dev_set)
         keys = sorted(references)[:: 1 + int(sum(map(scored.seconds, references)) / MOST_TUNING_SECONDS)]
-        scores: dict[str, Matrix] = dict(scored.map("Tuning on", lambda key, log_probs: log_probs.copy(), keys))
+        scores: dict[str, Matrix] = dict(scored.map("Tuning on", lambda key, log_probs: log_probs.copy(), [keys]))
         references = {key: references[key] for key in keys}
         metric: Metric = "per" if as_phones else "wer"
         threads, phone_map = torch.get_num_threads(), self.workspace.phone_map if as_phones else {}

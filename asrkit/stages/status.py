@@ -6,17 +6,19 @@ from asrkit.errors import name_some
 from asrkit.experiment import METRICS_FILE, STAGE_PATTERNS, finished
 from asrkit.records import Summary
 from asrkit.stage_record import read_record
+from asrkit.stages.sharding import unmerged
 from asrkit.stages.workspace import Workspace
 
 
-def _unfinished_models(workspace: Workspace) -> list[Summary]:
-    rows = []
-    for directory in workspace.unfinished_models():
+def _unfinished(workspace: Workspace, pattern: str) -> list[Summary]:
+    found = [(shards.record.stage, shards.directory, shards.reason) for shards in unmerged(workspace.root, pattern)]
+    for directory in workspace.unfinished_models() if pattern == "models/*" else ():
         epochs = sum(len(path.read_bytes().splitlines()) for path in directory.glob(METRICS_FILE))
-        reason = f"{epochs} epochs so far; if it has stopped, the same command resumes it"
-        path = workspace.digests.key(directory)
-        rows.append({"stage": "train", "path": path, "state": "unfinished", "reason": reason, "summary": {}})
-    return rows
+        found.append(("train", directory, f"{epochs} epochs so far; if it has stopped, the same command resumes it"))
+    return [
+        {"stage": stage, "path": workspace.digests.key(path), "state": "unfinished", "reason": reason, "summary": {}}
+        for stage, path, reason in found
+    ]
 
 
 def experiment_status(root: Path) -> list[Summary]:
@@ -40,6 +42,5 @@ def experiment_status(root: Path) -> list[Summary]:
             rows.append(
                 {"stage": record.stage, "path": path, "state": state, "reason": reason, "summary": record.summary}
             )
-        if pattern == "models/*":
-            rows += _unfinished_models(workspace)
+        rows += _unfinished(workspace, pattern)
     return rows

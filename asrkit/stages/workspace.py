@@ -1,5 +1,6 @@
 """What the stages share: reading prepared sets, and skipping work that is up to date."""
 
+import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,12 @@ from asrkit.corpora.kaldi import read_data_directory
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import DEV_UTTERANCES, SYMBOLS_TABLE, Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
-from asrkit.formats.tables import read_phone_map, read_table, read_transcripts
+from asrkit.formats.tables import read_phone_map, read_speakers, read_table, read_transcripts
 from asrkit.records import Lexicon, PhoneMap, Summary, Transcripts, Utterance
+from asrkit.shards import Shard
 from asrkit.stage_record import RECORD_NAME, StageRecord, locked, new_record, read_record, replacing, write_record
 from asrkit.stages.fingerprints import Digests
+from asrkit.stages.sharding import Merge, is_current, produce_shard, shards_directory
 from asrkit.text.alphabet import case_of
 from asrkit.text.lexicon import pronounce, read_lexicon
 
@@ -30,33 +33,45 @@ class StageResult:
 
 def up_to_date(directory: Path, wanted: StageRecord) -> StageResult | None:
     """The earlier result, if it was finished with these settings and inputs. It then counts as the latest."""
-    if not (directory / RECORD_NAME).exists() or (found := read_record(directory)).fingerprint != wanted.fingerprint:
+    if not is_current(directory, wanted):
         return None
-    write_record(directory, found)
+    write_record(directory, found := read_record(directory))
     return StageResult(directory, found.summary, skipped=True)
 
 
-def produce(directory: Path, wanted: StageRecord, fill: Callable[[Path], Summary]) -> StageResult:
-    """Have `fill` write the directory anew, unless its fingerprint still matches."""
+def produce(
+    directory: Path, wanted: StageRecord, fill: Callable[[Path], Summary], sharing: tuple[Shard, Merge] | None = None
+) -> StageResult:
+    """Have `fill` write the directory anew, or its shard, unless the fingerprint still matches."""
+    if sharing:
+        output, skipped = produce_shard(directory, wanted, sharing[0], fill, sharing[1])
+        if output != directory:
+            return StageResult(output, {"shard": str(sharing[0])}, skipped)
+        return StageResult(output, read_record(output).summary, skipped)
     with locked(directory):
         if result := up_to_date(directory, wanted):
             return result
         with replacing(directory, wanted) as partial:
             wanted.summary = fill(partial)
+        shutil.rmtree(shards_directory(directory), ignore_errors=True)
     return StageResult(directory, wanted.summary, skipped=False)
 
 
 class Workspace(Experiment):
-    """An experiment as one command sees it."""
+    """An experiment as one command sees it. With a shard, that command is one of several, and takes no lock."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, shard: Shard | None = None) -> None:
         super().__init__(root)
+        self.shard = shard
         self.digests = Digests(self.root)
         self.phones_file = self.lang / "phones.txt"
         self.phone_map_file = self.lang / "phone_map"
 
     def record(self, stage: str, settings: dict[str, Any], inputs: Iterable[Path]) -> StageRecord:
         return new_record(stage, settings, self.digests.inputs(inputs))
+
+    def sharing(self, merge: Merge) -> tuple[Shard, Merge] | None:
+        return (self.shard, merge) if self.shard else None
 
     def require_fresh(self, directory: Path) -> None:
         if changed := self.digests.changed_inputs(record := read_record(directory)):
@@ -79,6 +94,9 @@ class Workspace(Experiment):
         """In seconds, as `prep` found them."""
         path = self.prepared(set_name) / "utt2dur"
         return {key: float(seconds) for key, seconds in read_table(path).items()} if path.exists() else {}
+
+    def speakers(self, set_name: str) -> dict[str, str]:
+        return read_speakers(self.prepared(set_name) / "utt2spk")
 
     def notes(self, set_name: str) -> list[str]:
         return list(read_record(self.prepared(set_name)).settings["notes"])
