@@ -1,6 +1,7 @@
 """Settings: the defaults here, then a YAML file or preset, then KEY=VALUE overrides."""
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -92,10 +93,11 @@ class ModelConfig(Section, frozen=True):
     conv_layers: Size = 10
     conv_dropout: Share | None = None
     waveform_blocks: Annotated[tuple[WaveformBlock, ...], Meta(min_length=1)] = ((40, 256, 160), (128, 5, 3))
-    encoder: Literal["conv", "bilstm", "lstm", "mlp", "conformer"] = "conv"
+    encoder: Literal["conv", "conv_bilstm", "bilstm", "lstm", "mlp", "conformer"] = "conv"
     layers: Size = 5
     width: Size = 160
     kernel: Size = 7
+    pool: Literal[1, 2] = 1
     heads: Size = 4
     activation: Activation = "relu"
     dropout: Share = 0.1
@@ -124,6 +126,7 @@ class CriterionConfig(Section, frozen=True):
     alignment: str | None = None
     realign: Literal["batch", "round"] = "round"
     rounds: Size = 30
+    phone_weight: Annotated[float, Meta(ge=0, le=100)] = 1.0
 
     def __post_init__(self) -> None:
         if self.kind == "ctc" and self.alignment:
@@ -139,7 +142,10 @@ class CriterionConfig(Section, frozen=True):
 
 class AugmentConfig(Section, frozen=True):
     stretch: Share = 0.15
+    jitter: Share = 0.2
     warp: Share = 0.1
+    bend: Share = 0.0125
+    colour: Share = 0.15
     frequency_masks: Count = 2
     frequency_mask_share: Share = 0.15
     time_masks_per_second: Annotated[float, Meta(ge=0, le=100)] = 1.0
@@ -147,9 +153,12 @@ class AugmentConfig(Section, frozen=True):
 
 
 class TrainingConfig(Section, frozen=True):
+    sets: Annotated[tuple[str, ...], Meta(min_length=1)] = ("train",)
     epochs: Size | None = None
-    batch_seconds: Positive = 30.0
+    batch_seconds: Positive | None = None
     batch_utterances: Size | None = None
+    batch_parts: Size | None = None
+    optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: Positive = 3e-3
     warmup: Share = 0.1
     schedule: Literal["cosine", "constant"] = "cosine"
@@ -176,6 +185,14 @@ class Config(Section, frozen=True):
     criterion: CriterionConfig = CriterionConfig()
     augment: AugmentConfig = AugmentConfig()
     training: TrainingConfig = TrainingConfig()
+
+
+# How a model was trained if its files lack these settings. Any other that they lack has its default.
+_UNSTATED = Config(
+    criterion=CriterionConfig(phone_weight=0),
+    augment=AugmentConfig(jitter=0, bend=0, colour=0),
+    training=TrainingConfig(optimiser="adamw"),
+)
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
@@ -243,7 +260,8 @@ def load_config(source: str | None = None, overrides: Sequence[str] = (), defaul
     raise_problems(_unknown_key(key, known, origin) for key, _, origin in given if key not in known)
     for key, value, _ in given:
         section, name = key.split(".")
-        settings[section][name] = value
+        is_list = key == "training.sets" and not isinstance(value, list)  # as in train,extra
+        settings[section][name] = re.split(r"[,\s]+", str(value).strip()) if is_list else value
     try:
         return msgspec.convert(settings, Config, strict=False)  # lax, since YAML reads 1e-3 as text
     except msgspec.ValidationError as error:
@@ -259,11 +277,18 @@ def _choices(key: str) -> str:
 
 
 def config_of(settings: dict[str, Any]) -> Config:
-    """From a stage's record. A setting that did not exist when it was written has its default."""
+    """From a stage's record."""
+    unstated = msgspec.to_builtins(_UNSTATED)
     try:
-        return msgspec.convert(settings, Config)
+        return msgspec.convert(
+            unstated | {name: unstated.get(name, {}) | part for name, part in settings.items()}, Config
+        )
     except msgspec.ValidationError as error:
         raise AsrkitError(f"a model's settings are not this asrkit's ({error}); upgrade asrkit") from error
+
+
+def stored_config(model_directory: Path) -> Config:
+    return load_config(str(model_directory / "config.yaml"), defaults=_UNSTATED)
 
 
 def flat_settings(config: Config) -> dict[str, Any]:

@@ -1,12 +1,25 @@
 """Progress and warnings. They go to standard error, which leaves standard output for results."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_SILENCED = threading.Event()
+
+
+def silence() -> None:
+    """For a process that would only repeat another's messages. Errors are still shown."""
+    _SILENCED.set()
+
+
+def is_silenced() -> bool:
+    return _SILENCED.is_set()
+
 
 def inform(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if not is_silenced():
+        print(message, file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -16,7 +29,7 @@ def warn(message: str) -> None:
 @contextmanager
 def progress(description: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Show a bar on a terminal, and give the function that advances it."""
-    if not sys.stderr.isatty():
+    if is_silenced() or not sys.stderr.isatty():
         yield lambda amount: None
         return
     from rich import progress as bars

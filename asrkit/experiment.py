@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from asrkit.config import FeatureConfig, load_config
+from asrkit.config import FeatureConfig, stored_config
 from asrkit.errors import AsrkitError
 from asrkit.models.pretrained.files import PublishedFiles, find_published
 from asrkit.stage_record import RECORD_NAME, read_record
@@ -68,7 +68,7 @@ class ModelLocation:
 
         if self.published:
             return read_units(self.published)
-        kind = load_config(str(self.directory / "config.yaml")).units.kind
+        kind = stored_config(self.directory).units.kind
         assert kind != "auto"  # training settles it
         return Units.load(self.directory, kind)
 

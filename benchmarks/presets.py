@@ -16,7 +16,8 @@ SMALL = ["default", "bilstm", "lstm", "mlp", "zhang", "waveform", "conformer"]
 FULL = [f"{name}-full" for name in ("conv", "bilstm", "lstm", "mlp", "zhang", "waveform", "conformer")]
 FEW = 4
 # The network, its dropout and its optimiser stay as they are.
-FITTING = [f"augment.{name}=0" for name in ("stretch", "warp", "frequency_masks", "time_masks_per_second")]
+AUGMENTATIONS = ("stretch", "jitter", "warp", "bend", "colour", "frequency_masks", "time_masks_per_second")
+FITTING = [f"augment.{name}=0" for name in AUGMENTATIONS]
 EPOCHS_AND_BATCH = {"zhang-full": (300, 1)}  # its learning rate is a tenth of the others'
 
 

@@ -1,4 +1,4 @@
-# AN4 on two cores. With 300 pieces each of its hundred words is one unit.
+# AN4 on two cores. With 300 pieces each of its hundred words is one unit, so a frame can be 80 ms long.
 features:
   normalise: speaker
 units:
@@ -6,10 +6,11 @@ units:
   size: 300
 model:
   stride: 4
-  encoder: bilstm
-  layers: 2
+  encoder: conv_bilstm
+  layers: 4
   width: 128
-  dropout: 0.15
+  pool: 2
 training:
-  epochs: 45
-  weight_decay: 0.3
+  epochs: 70
+  batch_seconds: 60
+  weight_decay: 0.15

@@ -10,10 +10,13 @@ model:
   width: 256
   kernel: 5
   dropout: 0.3
+criterion:
+  phone_weight: 0
 augment:
   stretch: 0
   time_mask_frames: 5
 training:
+  optimiser: adamw
   batch_seconds: 9
   learning_rate: 2e-3
   weight_decay: 0.9

@@ -10,6 +10,7 @@ model:
   width: 40
   dropout: 0
 training:
+  optimiser: adamw
   epochs: 8
   batch_utterances: 100
   learning_rate: 3e-2

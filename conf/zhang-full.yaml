@@ -15,10 +15,16 @@ model:
   initial_range: 0.05
 augment:
   stretch: 0
+  jitter: 0
   warp: 0
+  bend: 0
+  colour: 0
   frequency_masks: 0
   time_masks_per_second: 0
+criterion:
+  phone_weight: 0
 training:
+  optimiser: adamw
   epochs: 150
   batch_utterances: 20
   learning_rate: 1e-4

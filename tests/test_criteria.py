@@ -8,6 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 from enumeration import enumerated_loss, path_score, paths_spelling
+from interruptions import interrupted
 from tones import SYMBOL_SECONDS, TINY_MODEL
 
 from asrkit.config import load_config
@@ -24,6 +25,7 @@ from asrkit.training.criteria import Criterion
 from asrkit.training.examples import Example
 from asrkit.training.given_paths import bounds_of_path, bounds_of_times, nearest_path, uniform_bounds
 from asrkit.training.optimisation import Optimiser
+from asrkit.training.workers import Threads
 
 CENTRES = np.arange(10) + 0.5
 
@@ -110,6 +112,8 @@ def test_priors_are_the_running_mean_of_the_outputs_and_divide_them():
     model = model_with("criterion.prior_scale=0.5")
     criterion, example = Criterion(model, None), Example("u", np.array([1, 1]), 5, 1)
     logits, before = torch.randn(5, 3, requires_grad=True), model.prior.clone()
+    padded = torch.cat([logits.detach(), torch.randn(2, 3)])[None]
+    criterion.update_prior(criterion.output_sums(padded, torch.tensor([5])))
     loss = loss_of(criterion, logits, example)
     torch.testing.assert_close(model.prior, before.lerp(logits.detach().softmax(1).mean(0), criteria.PRIOR_UPDATE))
     expected = enumerated_loss((logits.softmax(1) / model.prior**0.5).log(), [1, 1], 0)
@@ -228,8 +232,8 @@ def test_settings_that_cannot_train_say_why(cli, trained, settings, message):
     assert not (trained / "models/m").exists()
 
 
-@pytest.mark.parametrize("stop_in", [5, 8])
-def test_rounds_priors_noise_and_sgd_all_resume_to_the_same_weights(cli, trained, monkeypatch, stop_in):
+@pytest.mark.parametrize("stop_in", [4, 8])
+def test_rounds_priors_noise_and_sgd_all_resume_to_the_same_weights(cli, trained, stop_in):
     methods = ["criterion.kind=viterbi", "criterion.rounds=3", "training.weight_noise=0.01"]
     command = [
         "train",
@@ -242,15 +246,7 @@ def test_rounds_priors_noise_and_sgd_all_resume_to_the_same_weights(cli, trained
         "cpu",
     ]
     cli(*command, "--name", "unbroken")
-    save = loop.save_checkpoint
-
-    def stop(path, model, optimiser, history):
-        if len(history.epochs) == stop_in:
-            raise KeyboardInterrupt
-        save(path, model, optimiser, history)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "save_checkpoint", stop)
+    with interrupted(stop_in, batch=2):
         cli(*command, "--name", "broken", status=130)
     cli(*command, "--name", "broken")
     files = (trained / "models" / name / "checkpoints/last.safetensors" for name in ("broken", "unbroken"))
@@ -260,7 +256,7 @@ def test_rounds_priors_noise_and_sgd_all_resume_to_the_same_weights(cli, trained
 def test_sgd_follows_adam_from_its_best_weights(cli, trained, monkeypatch):
     rates, heads = iter([50.0, 10.0, 30.0, 40.0]), []
 
-    def evaluate(model, dev):
+    def evaluate(model, *_):
         heads.append(model.head[1].weight.detach().cpu().clone())
         return {"dev_error_rate": next(rates), "dev_loss": 1.0, "blank_rate": 0.5}
 
@@ -276,8 +272,8 @@ def test_an_sgd_step_is_for_the_loss_per_utterance_with_l2():
     settings = ["training.sgd_share=0.5", "training.sgd_learning_rate=0.1", "training.sgd_weight_decay=0.01"]
     layer = torch.nn.Linear(1, 1, bias=False)
     optimiser, before = Optimiser(layer, load_config(None, settings).training, epochs=2), layer.weight.item()
-    optimiser.backward(2 * layer.weight.sum())
-    optimiser.step(epochs_done=1.5, labels_per_utterance=30)
+    (2 * layer.weight.sum()).backward()
+    optimiser.step(epochs_done=1.5, labels_per_utterance=30, threads=Threads())
     assert layer.weight.item() == pytest.approx(before - 0.1 * (30 * 2 + 0.01 * before))
 
 
@@ -285,8 +281,8 @@ def test_weight_noise_reaches_the_gradient_and_leaves_the_weights_clean():
     layer = torch.nn.Linear(100, 100)
     clean = layer.weight.detach().clone()
     optimiser = Optimiser(layer, load_config(None, ["training.weight_noise=0.01", "training.clip_norm=99"]).training, 1)
-    with optimiser.noisy_weights():
-        optimiser.backward(layer.weight.square().sum() / 2)  # its gradient is the weights that it saw
+    with optimiser.noisy_weights(seed=[0]):
+        (layer.weight.square().sum() / 2).backward()  # its gradient is the weights that it saw
     assert (layer.weight.grad - clean).std() == pytest.approx(0.01, rel=0.05)
     assert torch.equal(layer.weight, clean)
 
@@ -294,7 +290,7 @@ def test_weight_noise_reaches_the_gradient_and_leaves_the_weights_clean():
 def test_a_model_from_before_a_setting_existed_is_still_up_to_date(cli, trained, tmp_path):
     path = trained / "models/default/stage.json"
     record = json.loads(path.read_text())
-    del record["settings"]["criterion"], record["settings"]["model"]["heads"]
+    del record["settings"]["criterion"]["rounds"], record["settings"]["model"]["heads"]
     path.write_text(json.dumps(record | {"fingerprint": "of the settings that there were then"}))
     shutil.rmtree(trained / "models/default/snapshots")
     assert cli("train", trained, *TINY_MODEL, "--json")["skipped"]

@@ -134,7 +134,7 @@ def test_a_model_still_in_training_shows_its_curves(cli, trained, view, monkeypa
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop.Trainer, "_report", stop)
+    monkeypatch.setattr(loop.Trainer, "_save", stop)
     cli("train", trained, *TINY_MODEL, "--overwrite", status=130)
     cli("report", trained)
     page = view(trained)

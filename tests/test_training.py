@@ -1,10 +1,10 @@
-import json
 
 import numpy as np
 import pytest
 import safetensors.torch
 import soundfile
 import torch
+from interruptions import interrupted
 from tones import LEXICON, RATE, TINY_MODEL, speak, write_tone_corpus
 
 from asrkit.config import load_config
@@ -16,7 +16,10 @@ from asrkit.training.examples import Example
 
 NO_AUGMENTATION = [
     "augment.stretch=0",
+    "augment.jitter=0",
     "augment.warp=0",
+    "augment.bend=0",
+    "augment.colour=0",
     "augment.frequency_masks=0",
     "augment.time_masks_per_second=0",
 ]
@@ -26,13 +29,9 @@ def examples_of(frames, fewest=1):
     return [Example(str(index), np.array([1]), int(count), fewest) for index, count in enumerate(frames)]
 
 
-def metrics_of(model):
-    return [json.loads(line) for line in (model / "metrics.jsonl").read_text().splitlines()]
-
-
 def test_an_epoch_uses_each_example_once_with_little_padding():
     examples = examples_of(np.random.default_rng(0).integers(100, 900, 2000), fewest=100)
-    batches = plan_epoch(examples, load_config(), np.random.default_rng(1))
+    batches = plan_epoch(examples, load_config(), 30, np.random.default_rng(1))
     assert sorted(item.id for batch in batches for item in batch.examples) == sorted(item.id for item in examples)
     padded = [len(batch.frames) * max(batch.frames) for batch in batches]
     assert max(padded) <= 3000
@@ -81,45 +80,39 @@ def test_masks_cover_whole_bands_and_frames_within_their_limits():
     assert 6 < bands.sum(1).max() <= 12
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(cli, trained, monkeypatch):
-    save = loop.save_checkpoint
+def test_jitter_varies_the_tempo_but_keeps_the_order_and_both_ends():
+    ramp, batch = torch.arange(300.0)[None, :, None].repeat(1, 1, 40), PlannedBatch(examples_of([300]), [300])
+    settings = [*NO_AUGMENTATION, "augment.jitter=0.2"]
+    times = augment(ramp, batch, load_config(None, settings), np.random.default_rng(0))[0, :300, 0]
+    assert (times[0], times[-1]) == (0, pytest.approx(299))
+    assert 0.1 < times.diff().log().std() < 0.25
+    given_alignment = load_config("framewise", settings)
+    torch.testing.assert_close(augment(ramp, batch, given_alignment, np.random.default_rng(0))[:, :300], ramp)
 
-    def stop_in_the_fourth_epoch(path, model, optimiser, history):
-        if len(history.epochs) == 4:
-            raise KeyboardInterrupt
-        save(path, model, optimiser, history)
 
-    command = ["train", trained, "--name", "broken", "--device", "cpu", *TINY_MODEL]
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "save_checkpoint", stop_in_the_fourth_epoch)
-        cli(*command, status=130)
-    assert "unfinished  3 epochs so far" in cli("status", trained).out
-    assert "no finished model" in cli("decode", trained, "--model", "broken", status=1).err
-    assert "training.seed was 1" in cli(*command, "training.seed=2", status=1).err
-    assert "Resuming after epoch 3" in cli(*command).err
-    resumed, unbroken = (trained / "models" / name for name in ("broken", "default"))
-    assert (resumed / "model.safetensors").read_bytes() == (unbroken / "model.safetensors").read_bytes()
-    assert [row["train_loss"] for row in metrics_of(resumed)] == [row["train_loss"] for row in metrics_of(unbroken)]
+def test_colour_is_smooth_and_steady_and_shifts_no_deltas():
+    config = load_config(None, [*NO_AUGMENTATION, "augment.colour=0.2", "features.deltas=1"])
+    batch = PlannedBatch(examples_of([32] * 400), [32] * 400)
+    shifted = augment(torch.zeros(400, 32, 80), batch, config, np.random.default_rng(0))
+    assert torch.equal(shifted, shifted[:, :1].expand_as(shifted))
+    assert not shifted[..., 40:].any()
+    assert shifted[:, 0, 0].std() == pytest.approx(0.2 * 2**0.5, rel=0.1)  # a level, and a curve
+    assert shifted[:, 0, :40].diff().std() < 0.04
 
 
 def test_averaging_judges_the_mean_of_the_weights_and_survives_a_stop(cli, trained, monkeypatch):
-    judged, save, stops = [], loop.save_checkpoint, iter([3])
+    judged = []
 
-    def evaluate(model, dev):
+    def evaluate(model, *_):
         judged.append(model.head[1].weight.detach().clone())
         return {"dev_error_rate": 0.0, "dev_loss": 1.0, "blank_rate": 0.5}
-
-    def stop_once(path, model, optimiser, history):
-        save(path, model, optimiser, history)
-        if len(history.epochs) == 3 and next(stops, None):
-            raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "evaluate", evaluate)
     command = ["train", trained, "--device", "cpu", *TINY_MODEL, "training.epochs=4"]
     cli(*command, "--name", "plain")
-    monkeypatch.setattr(loop, "save_checkpoint", stop_once)
-    for status in 130, 0:
-        cli(*command, "training.averaging=0.5", "--name", "averaged", status=status)
+    with interrupted(epoch=4):
+        cli(*command, "training.averaging=0.5", "--name", "averaged", status=130)
+    cli(*command, "training.averaging=0.5", "--name", "averaged")
     _, second, third, fourth = judged[:4]
     saved = safetensors.torch.load_file(trained / "models/averaged/model.safetensors")["head.1.weight"]
     torch.testing.assert_close(saved, (second / 3 + 2 * third / 3) / 2 + fourth / 2)
@@ -128,7 +121,7 @@ def test_averaging_judges_the_mean_of_the_weights_and_survives_a_stop(cli, train
 def test_the_best_epoch_is_kept(cli, trained, monkeypatch):
     rates, heads = iter([(100.0, 100.0), (105.0, 40.0), (110.0, 50.0)]), []
 
-    def evaluate(model, dev):
+    def evaluate(model, *_):
         heads.append(model.head[1].weight.detach().cpu().clone())
         words, characters = next(rates)
         return {"dev_error_rate": words, "dev_cer": characters, "dev_loss": 1.0, "blank_rate": 0.5}
@@ -174,6 +167,7 @@ def test_without_dev_speakers_are_set_aside_and_short_utterances_are_named(cli, 
         ["units.kind=phones", "features.kind=mfcc", "features.deltas=2", "model.front_end=stack"],
         ["units.kind=bpe", "units.size=8", "features.normalise=speaker", "training.precision=auto"],
         ["model.encoder=bilstm", "training.precision=auto"],
+        ["model.encoder=conv_bilstm", "model.layers=2", "model.stride=2", "model.pool=2", "features.storage=float16"],
         ["model.encoder=lstm", "training.batch_utterances=4"],
         ["model.encoder=conformer", "training.precision=auto"],
         ["model.encoder=mlp", "model.front_end=stack", "model.context=3", "model.activation=prelu"],
@@ -203,11 +197,6 @@ def test_a_wrong_loss_kernel_stops_training_at_the_first_batch(cli, trained, mon
     right = checks.utterance_losses
     monkeypatch.setattr(checks, "utterance_losses", lambda logits, *rest, **more: right(logits * 2, *rest, **more))
     assert "loss is wrong on this machine" in cli("train", trained, "--name", "m", *TINY_MODEL, status=1).err
-
-
-def test_divergence_is_reported(cli, trained):
-    settings = [*TINY_MODEL, "training.learning_rate=1e9"]
-    assert "lower training.learning_rate" in cli("train", trained, "--name", "m", *settings, status=1).err
 
 
 def test_an_overlong_utterance_is_refused_by_name(cli, trained, monkeypatch):

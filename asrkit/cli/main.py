@@ -24,7 +24,7 @@ from asrkit.cli.options import (
     ScoredBy,
 )
 from asrkit.cli.output import emit, emit_stage, status_lines
-from asrkit.console import inform
+from asrkit.console import is_silenced
 from asrkit.errors import AsrkitError
 
 _PIPELINE = ("transcribe", "prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
@@ -93,7 +93,10 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", metavar="M", help="Start from a model trained here, with its settings.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Delete any model of this name and start anew.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a model of this name that is finished, or was started differently.")
+    ] = False,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Also write the metrics for TensorBoard.")] = False,
     device: Device = DEFAULT_DEVICE,
     as_json: AsJson = False,
 ) -> None:
@@ -104,7 +107,9 @@ def train(
     settings, default_name = training_settings(exp, config, overrides or (), start_from)
     from asrkit.stages.train import train
 
-    emit_stage(train(exp, settings, name or default_name, device, overwrite), as_json)
+    result = train(exp, settings, name or default_name, device, overwrite, tensorboard)
+    if not is_silenced():
+        emit_stage(result, as_json)
 
 
 @app.command(epilog="Example: asrkit compare exp/timit --baseline bilstm --format latex")
@@ -163,8 +168,8 @@ def main() -> None:
     try:
         app(prog_name="asrkit")
     except AsrkitError as error:
-        inform(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)
         sys.exit(1)
     except OSError as error:
-        inform(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -30,9 +30,9 @@ def pad_with_certain_blanks(scores: Tensor, targets: Targets) -> Tensor:
     real = np.arange(frames)[:, None, None] < targets.frame_counts[:, None]
     certain_blank = np.where(np.arange(vocabulary) == targets.blank, 0.0, _IMPOSSIBLE)
     return torch.where(
-        torch.from_numpy(real).to(scores.device),
+        torch.from_numpy(real).to(scores.device, non_blocking=True),
         scores.clamp(min=_IMPOSSIBLE),
-        torch.from_numpy(certain_blank).to(scores),
+        torch.from_numpy(certain_blank).to(scores, non_blocking=True),
     )
 
 
@@ -40,7 +40,7 @@ def _lowest_log_probs(log_probs: Tensor, targets: Targets) -> NDArray[np.float32
     """Each utterance's lowest log-probability over its real frames and its own tokens."""
     frames, utterances, vocabulary = log_probs.shape
     real = np.arange(frames)[:, None, None] < targets.frame_counts[:, None]
-    lowest = log_probs.detach().where(torch.from_numpy(real).to(log_probs.device), 0.0).amin(dim=0)
+    lowest = log_probs.detach().where(torch.from_numpy(real).to(log_probs.device, non_blocking=True), 0.0).amin(dim=0)
     used = np.zeros((utterances, vocabulary), dtype=np.bool_)
     used[np.repeat(np.arange(utterances), targets.label_counts), targets.labels] = True
     used[:, targets.blank] = True
@@ -96,7 +96,7 @@ def cuda_losses(scores: Tensor, targets: Targets, from_logits: bool) -> tuple[Te
         losses = log_probs[0, :, 0] * 0.0 + torch.inf  # stays in the graph even if no utterance is feasible
         for kernel, chosen in (_on_cudnn, for_cudnn), (_on_native_kernel, feasible & ~for_cudnn):
             if chosen.any():
-                places = torch.from_numpy(np.flatnonzero(chosen)).to(scores.device)
+                places = torch.from_numpy(np.flatnonzero(chosen)).to(scores.device, non_blocking=True)
                 losses = losses.index_copy(0, places, kernel(log_probs[:, places], targets.select(chosen)))
     if not from_logits:
         # Both kernels' gradients are right only behind a log_softmax. This undoes its normalisation.

@@ -15,7 +15,7 @@ _USUAL_MEAN_FRAMES, _USUAL_FRAMES = 30, 1000  # what the usual speaker's mean an
 
 
 def mean_and_scale(moments: NDArray[np.float64]) -> Matrix:
-    """(2, dimension) from the store's (3, dimension) moments."""
+    """(2, ...) from the store's (3, ...) moments."""
     mean, mean_square = moments[1:] / moments[0].clip(min=1)
     return np.stack([mean, (mean_square - mean**2).clip(min=_VARIANCE_FLOOR) ** -0.5]).astype(np.float32)
 
@@ -61,7 +61,10 @@ class NormalisedFeatures:
     def frames(self, utterance: str) -> int:
         return self.store.index[utterance].frames
 
+    def _of_speakers(self, utterances: Sequence[str]) -> list[Matrix]:
+        moments = self.store.moments[[self.store.index[utterance].speaker_row for utterance in utterances]]
+        return list(mean_and_scale(moments.swapaxes(0, 1)).swapaxes(0, 1))
+
     def batch(self, utterances: Sequence[str], padded_frames: int | None = None) -> tuple[Tensor, Tensor]:
-        speakers = (self.store.moments[self.store.index[utterance].speaker_row] for utterance in utterances)
-        statistics = [mean_and_scale(moments) if self.fixed is None else self.fixed for moments in speakers]
+        statistics = [self.fixed] * len(utterances) if self.fixed is not None else self._of_speakers(utterances)
         return normalised_batch([self.store[utterance] for utterance in utterances], statistics, padded_frames)

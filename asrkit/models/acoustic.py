@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from asrkit.config import Config, config_as_yaml, load_config
+from asrkit.config import Config, config_as_yaml, stored_config
 from asrkit.ctc.topology import Topology
 from asrkit.devices import choose_precision
 from asrkit.errors import AsrkitError
@@ -29,7 +29,7 @@ from asrkit.features.store import FeatureStore, Matrix
 from asrkit.models.encoders import Encoder
 from asrkit.models.front_ends import ConvFrontEnd, DeepConvFrontEnd, FrontEnd, StackFrontEnd
 from asrkit.models.interface import Samples, SpeechModel
-from asrkit.models.padding import Length, bucketed, frame_mask, strided_length
+from asrkit.models.padding import Length, bucketed, masked, strided_length
 from asrkit.models.waveform import WaveformFrontEnd
 from asrkit.records import Precision
 from asrkit.text.units import Units
@@ -103,8 +103,10 @@ class AcousticModel(nn.Module, SpeechModel):
             rate, (length, shift) = config.features.sample_rate, Framing.at(config.features.sample_rate)
             centre = (length if config.features.is_spectral else shift) / 2
         self.sample_rate, self.input_rate = rate, rate / shift if pretrained else FRAMES_PER_SECOND
-        self.frame_shift = float(self.front_end.stride * shift / rate)
-        self.frame_offset = (self.front_end.centre * shift + centre) / rate - self.frame_shift / 2
+        self.stride = self.front_end.stride * config.model.pool  # input frames an output frame
+        self.frame_shift = float(self.stride * shift / rate)
+        first_centre = self.front_end.centre + float(self.stride - self.front_end.stride) / 2
+        self.frame_offset = (first_centre * shift + centre) / rate - self.frame_shift / 2
         self.window_seconds = pretrained.shape.window_seconds if pretrained else _WINDOW_SECONDS
 
     @property
@@ -123,10 +125,10 @@ class AcousticModel(nn.Module, SpeechModel):
         return [tensor for name, tensor in self.named_parameters() if name.startswith("front_end.tuned.")]
 
     def output_frames(self, input_frames: Length) -> Length:
-        return strided_length(input_frames, self.front_end.stride)
+        return strided_length(input_frames, self.stride)
 
     def fewest_input_frames(self, output_frames: int) -> int:
-        return math.floor((output_frames - 1) * self.front_end.stride) + 1
+        return math.floor((output_frames - 1) * self.stride) + 1
 
     def frame_centres(self, frames: int) -> NDArray[np.float64]:
         return self.frame_offset + (np.arange(frames) + 0.5) * self.frame_shift
@@ -149,14 +151,19 @@ class AcousticModel(nn.Module, SpeechModel):
         by_speaker = self.config.features.normalise == "speaker"
         return NormalisedFeatures(store, None if by_speaker else self.normalisation.cpu().numpy())
 
+    def encoded(self, features: Tensor, lengths: Tensor) -> list[Tensor]:
+        """The encoder's input, and each of its layers' output."""
+        on_device = lengths.to(features.device, non_blocking=True)
+        hidden = self.front_end(masked(features, on_device), on_device)
+        layers: list[Tensor] = self.encoder(hidden, strided_length(on_device, self.front_end.stride))
+        return layers
+
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised features (utterances, frames, dimension) to logits (utterances, output frames, outputs).
 
         Lengths come and go on the CPU, where the loss reads them without waiting for a GPU.
         """
-        on_device = lengths.to(features.device, non_blocking=True)
-        hidden = self.front_end(features * frame_mask(on_device, features.shape[1]), on_device)
-        return self.head(self.encoder(hidden, self.output_frames(on_device))[-1]), self.output_frames(lengths)
+        return self.head(self.encoded(features, lengths)[-1]), self.output_frames(lengths)
 
     def score_batch(self, features: Tensor, lengths: Tensor) -> list[Matrix]:
         """Each utterance's (frames, outputs) log-probabilities in float32."""
@@ -193,7 +200,7 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
 
 def load_model(directory: Path, device: torch.device, weights: Path | None = None) -> AcousticModel:
     """`weights` takes the place of the model's final ones."""
-    config = load_config(str(directory / "config.yaml"))
+    config = stored_config(directory)
     try:
         if config.units.kind == "auto":
             raise RuntimeError("config.yaml does not give units.kind")

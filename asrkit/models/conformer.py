@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from asrkit.config import ModelConfig
 from asrkit.models.layers import DepthwiseConv
+from asrkit.models.noise import Dropout
 from asrkit.models.padding import frame_mask
 
 _EXPANSION = 4
@@ -66,7 +67,7 @@ class ConformerBlock(nn.Module):
         self.before, self.after = _feed_forward(config), _feed_forward(config)
         self.attention, self.convolution = _SelfAttention(config), _Convolution(config)
         self.norm = nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, hidden: Tensor, lengths: Tensor) -> Tensor:
         mask = frame_mask(lengths.clamp(min=1), hidden.shape[1])  # attention needs something to attend to

@@ -5,11 +5,13 @@ Their input is zero past each length.
 
 from fractions import Fraction
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from asrkit.config import FeatureConfig, ModelConfig
 from asrkit.models.layers import activation, keep_variance, start_from_own_frame
+from asrkit.models.noise import Dropout
 from asrkit.models.padding import frame_mask, strided_length
 
 
@@ -22,7 +24,8 @@ class FrontEnd(nn.Module):
 def _as_maps(features: Tensor, orders: int) -> Tensor:
     """(utterances, delta orders, frames, bands). Channels stay last in memory, where convolutions are quickest."""
     by_order: Tensor = features.unflatten(2, (orders, -1))
-    return by_order.transpose(2, 3).contiguous().permute(0, 3, 1, 2)
+    # With one channel, `contiguous` would leave strides that torch reads as channels first.
+    return by_order.transpose(2, 3).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
 
 
 def _as_frames(maps: Tensor) -> Tensor:
@@ -59,7 +62,7 @@ class ConvFrontEnd(FrontEnd):
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
         maps = self.first(_as_maps(features, self.first.in_channels)).relu_()
-        maps = maps * frame_mask(strided_length(lengths, self.first_stride), maps.shape[2])[:, None]
+        maps = maps * frame_mask(strided_length(lengths, self.first_stride), maps.shape[2])[:, None].to(maps.dtype)
         projected: Tensor = self.projection(_as_frames(self.second(maps).relu_()))
         return projected
 
@@ -85,7 +88,7 @@ class DeepConvFrontEnd(FrontEnd):
             function, maps = activation(config.activation, filters, dim=1)
             pool = nn.Identity() if index else nn.MaxPool2d(self.POOL, ceil_mode=True)
             dropout = config.dropout if config.conv_dropout is None else config.conv_dropout
-            self.layers.append(nn.Sequential(convolution, function, pool, nn.Dropout(dropout)))
+            self.layers.append(nn.Sequential(convolution, function, pool, Dropout(dropout)))
         self.width = maps * strided_length(features.static_dimension, self.POOL[1])
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from asrkit.config import Activation
 
@@ -37,7 +38,7 @@ def start_from_own_frame(convolution: nn.Conv2d) -> None:
 
 
 class DepthwiseConv(nn.Conv2d):
-    """Over time. As a channels-last image one pixel high, (utterances, frames, width) needs no transposing."""
+    """Over time. As a channels-last image one pixel wide, (utterances, frames, width) needs no transposing."""
 
     def __init__(self, width: int, kernel: int) -> None:
         super().__init__(width, width, (1, kernel), padding=(0, kernel // 2), groups=width)
@@ -46,5 +47,7 @@ class DepthwiseConv(nn.Conv2d):
         nn.init.dirac_(self.weight, groups=width).data.mul_(0.5)
 
     def normalised(self, masked: Tensor, norm: nn.BatchNorm2d) -> Tensor:
-        mixed: Tensor = norm(self(masked[:, None].permute(0, 3, 1, 2)))
-        return mixed.permute(0, 2, 3, 1)[:, 0]
+        # oneDNN is twice as quick down a column as along a row.
+        image, kernels = masked[:, :, None].permute(0, 3, 1, 2), self.weight.view(self.groups, 1, -1, 1)
+        mixed: Tensor = norm(functional.conv2d(image, kernels, self.bias, padding="same", groups=self.groups))
+        return mixed.permute(0, 2, 3, 1).squeeze(2)

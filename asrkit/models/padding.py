@@ -20,5 +20,16 @@ def frame_mask(lengths: Tensor, frames: int) -> Tensor:
     return (torch.arange(frames, device=lengths.device) < lengths[:, None])[..., None]
 
 
+def masked(values: Tensor, lengths: Tensor) -> Tensor:
+    """(utterances, frames, width), with zeros past each length. A product of two types is far slower."""
+    return values * frame_mask(lengths, values.shape[1]).to(values.dtype)
+
+
+def reordered(values: Tensor, frames: Tensor) -> Tensor:
+    """Each utterance's `frames` (utterances, frames), copied as whole rows."""
+    starts = torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
+    return values.flatten(0, 1).index_select(0, (starts + frames).flatten()).view(values.shape)
+
+
 def strided_length(frames: Length, stride: int | Fraction) -> Length:
     return (frames * stride.denominator + stride.numerator - 1) // stride.numerator

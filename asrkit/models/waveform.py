@@ -16,6 +16,7 @@ from asrkit.config import FeatureConfig, ModelConfig
 from asrkit.features.framing import PREEMPHASIS
 from asrkit.features.mel import mel_edges, to_hertz
 from asrkit.models.front_ends import FrontEnd
+from asrkit.models.noise import Dropout
 from asrkit.models.padding import frame_mask, strided_length
 
 _ENVELOPE_RATE = 400  # Hz: a filter's energy changes slowly, so it is computed about this often
@@ -86,7 +87,7 @@ class WaveformFrontEnd(FrontEnd):
         for number, sizes in enumerate(later, start=1):
             blocks.append(_Block(blocks[-1].channels, *sizes, keeps_input=number < len(later)))
         self.blocks, self.pools = nn.ModuleList(blocks), [block.pool for block in blocks]
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.width, self.shift = blocks[-1].channels, math.prod(self.pools)  # samples an output frame
         self.stride = Fraction(self.shift, features.dimension)
         delay = sum(block.delay * math.prod(self.pools[:index]) for index, block in enumerate(blocks))

@@ -30,7 +30,8 @@ def log_probabilities(
     model: AcousticModel, features: NormalisedFeatures, utterances: Iterable[str]
 ) -> Iterator[tuple[str, Matrix]]:
     """Each utterance with its (frames, outputs) log-probabilities in float32, shortest first."""
-    model.eval()
+    if model.training:
+        model.eval()
     for names in batches_of(model, features, utterances):
         inputs, lengths = features.batch(names, bucketed(features.frames(names[-1])))
         yield from zip(names, model.score_batch(inputs, lengths), strict=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from asrkit.config import Config, flat_settings, load_config
+from asrkit.config import Config, flat_settings, stored_config
 from asrkit.console import warn
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import finished
@@ -31,7 +31,7 @@ def _scored_decode(scorer: DecodeScorer, directory: Path, metric: Metric | None)
     config = next((root / key for key in record.inputs if key.endswith("/config.yaml")), None)
     settings, training_data = {}, ""
     if config and config.with_name(RECORD_NAME).exists():  # a published model has none, and others may be out of reach
-        settings = flat_settings(load_config(str(config)))
+        settings = flat_settings(stored_config(config.parent))
         training_data = text_digest(read_record(config.parent).inputs.values())
     counts = scorer.score(directory, metric).utterances
     return ScoredDecode(directory.parents[1].name, directory.name, metric, settings, training_data, counts)

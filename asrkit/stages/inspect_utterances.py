@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from asrkit.config import FeatureConfig, load_config
+from asrkit.config import FeatureConfig, stored_config
 from asrkit.console import warn
 from asrkit.errors import AsrkitError, name_some, raise_problems
 from asrkit.experiment import SNAPSHOTS, ModelLocation, latest
@@ -77,9 +77,7 @@ def _start(
 def _contrasting_model(workspace: Workspace, model: AcousticModel) -> Path | None:
     """The last framewise model, to set beside spikes; for a framewise one, the last CTC model."""
     wanted = "ctc" if model.config.criterion.kind == "framewise" else "framewise"
-    return latest(
-        [path for path in workspace.models() if load_config(str(path / "config.yaml")).criterion.kind == wanted]
-    )
+    return latest([path for path in workspace.models() if stored_config(path).criterion.kind == wanted])
 
 
 def inspect_utterances(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from asrkit.config import stored_config
 from asrkit.console import inform, warn
 from asrkit.errors import name_some
 from asrkit.experiment import ARPA_FILE, DEV_UTTERANCES, ModelLocation, find_lm, finished
@@ -47,8 +48,10 @@ class SearchSetup:
         self.tunes = tunes_bonus or (options.lm is not None and options.lm_weight is None)
         self.writes_phones = location.units.kind == "phones" and options.lexicon is None
         is_own = location.directory in workspace.models()
-        self._aside = workspace.utterances_set_aside(location.directory) if is_own else []
-        self._dev_set = "dev" if "dev" in workspace.sets() else "train" if self._aside else None
+        trained_on = stored_config(location.directory).training.sets if is_own else ()
+        has_dev = "dev" in workspace.sets() and "dev" not in trained_on
+        self._aside = workspace.utterances_set_aside(location.directory) if is_own and not has_dev else []
+        self._dev_set = "dev" if has_dev else trained_on[0] if self._aside else None
 
     @property
     def run(self) -> str:
@@ -67,7 +70,7 @@ class SearchSetup:
             paths += self.workspace.audio_files(self._dev_set)
             paths += self.workspace.transcript_files(self._dev_set, self.writes_phones)
             paths += [self.workspace.phone_map_file] * self.writes_phones
-            paths += [self.location.directory / DEV_UTTERANCES] * (self._dev_set == "train")
+            paths += [self.location.directory / DEV_UTTERANCES] * bool(self._aside)
         return paths
 
     def recase(self, model: SpeechModel) -> Callable[[str], str]:
@@ -89,7 +92,7 @@ class SearchSetup:
         """The network runs once, and the search once for each pair of weights."""
         as_phones = self.writes_phones
         references = self.workspace.transcripts(self._dev_set, as_phones)[0] if self._dev_set else {}
-        if self._dev_set == "train":
+        if self._aside:
             references = {key: references[key] for key in self._aside if key in references}
         if not (self._dev_set and any(references.values())):
             warn("there is no dev set to tune on, so the weights are the defaults")
@@ -118,7 +121,7 @@ class SearchSetup:
         lm_weights = LM_WEIGHTS if decoder.lm and self.options.lm_weight is None else [start.lm_weight]
         tried = tune(error_rate, start, lm_weights, WORD_BONUSES if self.options.word_bonus is None else start[1:])
         best = next(iter(tried))
-        where = "dev" if self._dev_set == "dev" else "the training utterances that the model set aside"
+        where = "the training utterances that the model set aside" if self._aside else "dev"
         inform(f"Tuned on {where}: {metric.upper()} {tried[best]:.2f}%, from {tried[start]:.2f}%.")
         rows = [{**weights._asdict(), "error_rate": rate} for weights, rate in tried.items()]
         tuning = {"set": self._dev_set, "utterances": len(keys), "metric": metric, "tried": rows}

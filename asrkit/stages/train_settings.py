@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from asrkit.config import Config, PretrainedConfig, load_config
+from asrkit.config import Config, PretrainedConfig, load_config, stored_config
 from asrkit.errors import AsrkitError
 from asrkit.experiment import Experiment, ModelLocation
 
@@ -31,7 +31,7 @@ def training_settings(
     if not (start_from := start_from or config.training.start_from):
         return config, name
     location = starting_model(experiment, start_from)
-    earlier = load_config(str(location.directory / "config.yaml"))
+    earlier = stored_config(location.directory)
     training = replace(earlier.training, learning_rate=_LATER_RATE * earlier.training.learning_rate)
     config = load_config(source, overrides, replace(earlier, training=training))
     config = replace(config, training=replace(config.training, start_from=start_from))
@@ -47,6 +47,8 @@ def check_settings(experiment: Experiment, config: Config, name: str) -> None:
         raise AsrkitError("the pretrained settings go with -c pretrained")
     if config.features.kind == "pretrained" and config.features.normalise != "none":
         raise AsrkitError("a pretrained encoder normalises for itself, so set features.normalise=none")
+    if len(set(sets := config.training.sets)) < len(sets):
+        raise AsrkitError(f"training.sets names a set twice: {', '.join(sets)}")
     start_from = config.training.start_from
     if start_from and starting_model(experiment, start_from).directory == experiment.model(name):
         raise AsrkitError(f"{name} is the model to start from; give the new one another --name")

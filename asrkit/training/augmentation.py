@@ -1,38 +1,132 @@
-"""Augmentation of a batch of normalised features, on the device that holds it.
+"""Augmentation of a batch of normalised features.
 
-Stretching time and warping the mel axis stand in for speed and vocal-tract perturbation of the audio,
-without storing more features. Masking follows SpecAugment (Park et al., 2019). Stretching a waveform
-changes its speed, and so warps it as well.
+Stretching time and warping the mel axis stand in for speed and vocal-tract perturbation of the audio, and colouring
+for other microphones and levels, without storing more features. Masking follows SpecAugment (Park et al., 2019).
+Stretching a waveform changes its speed, and so warps it as well.
+
+It is compiled, since interpreted code would hold up the thread that is running the network.
 """
 
+from typing import NamedTuple
+
+import numba
 import numpy as np
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from asrkit.config import Config
+from asrkit.features.store import Matrix
 from asrkit.models.padding import bucketed
 from asrkit.training.batching import PlannedBatch
 
+_JITTER_FRAMES = 20  # between independent changes of tempo: about a syllable
+_SPECTRAL_KNOTS = 5  # so that a change of the spectrum is smooth
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
-def _stretch(features: Tensor, batch: PlannedBatch) -> Tensor:
-    utterances, frames, dimension = features.shape
-    last = np.array([[example.frames - 1] for example in batch.examples])
-    steps = last / (np.array(batch.frames)[:, None] - 1).clip(min=1)
-    positions = np.minimum(np.arange(bucketed(max(batch.frames))) * steps, last)
-    positions += np.arange(utterances)[:, None] * frames
-    rows = features.reshape(-1, dimension)
-    below, above = (
-        rows.index_select(0, torch.from_numpy(rounded(positions).astype(np.int64).ravel()).to(rows.device))
-        for rounded in (np.floor, np.ceil)
+
+class _Strengths(NamedTuple):
+    jitter: float
+    bands: int  # static features, which each order of deltas repeats; 0 if they are no spectrum
+    mel_bins: int  # the last so many of those lie along frequency
+    warp: float
+    bend: float
+    colour: float
+    frequency_masks: int
+    widest_band_mask: int
+    time_masks_per_frame: float
+    widest_time_mask: int
+
+
+@_compiled
+def _smooth_noise(size: int, knots: int, random: Generator) -> NDArray[np.float64]:
+    """So many standard normal values, joined by straight lines."""
+    noise, low, high, knot = np.empty(size), random.standard_normal(), random.standard_normal(), 0
+    for index in range(size):
+        place = index * (knots - 1) / size
+        while place >= knot + 1:
+            low, high, knot = high, random.standard_normal(), knot + 1
+        noise[index] = low + (high - low) * (place - knot)
+    return noise
+
+
+@_compiled
+def _mask(size: int, widest: int, random: Generator) -> tuple[int, int]:
+    width = int(random.random() * (widest + 1))
+    start = int(random.random() * (size - width + 1))
+    return start, start + width
+
+
+@_compiled
+def _stretch(source: Matrix, target: Matrix, jitter: float, random: Generator) -> None:
+    """By linear interpolation, at a tempo that wanders."""
+    last, tempos = len(source) - 1, _smooth_noise(len(target), len(target) // _JITTER_FRAMES + 2, random)
+    elapsed = np.zeros(len(target))
+    for frame in range(1, len(target)):
+        elapsed[frame] = elapsed[frame - 1] + np.exp(jitter * tempos[frame])
+    for frame in range(len(target)):
+        position = elapsed[frame] * last / max(elapsed[-1], 1e-9)
+        below = min(int(position), last)
+        earlier, later, share = source[below], source[min(below + 1, last)], np.float32(position - below)
+        row = target[frame]
+        for column in range(len(row)):
+            row[column] = earlier[column] + (later[column] - earlier[column]) * share
+
+
+@_compiled
+def _change_spectrum(features: Matrix, strengths: _Strengths, random: Generator) -> None:
+    """Each band becomes a mix of two neighbours, plus an offset. Deltas do the same, without the offset."""
+    bands, bins, first = strengths.bands, strengths.mel_bins, strengths.bands - strengths.mel_bins
+    lower, upper = np.arange(bands).astype(np.uint32), np.arange(bands).astype(np.uint32)
+    of_lower, of_upper, offsets = np.ones(bands, np.float32), np.zeros(bands, np.float32), np.zeros(bands, np.float32)
+    scale, gain, level = (
+        1 + strengths.warp * (2 * random.random() - 1),
+        random.standard_normal(),
+        random.standard_normal(),
     )
-    return below.lerp_(above, torch.from_numpy(positions.reshape(-1, 1) % 1).to(rows)).view(utterances, -1, dimension)
+    bends, gains = _smooth_noise(bins, _SPECTRAL_KNOTS, random), _smooth_noise(bins, _SPECTRAL_KNOTS, random)
+    levels = _smooth_noise(bins, _SPECTRAL_KNOTS, random)
+    for index in range(bins):
+        band, place = first + index, min(max(index * scale + strengths.bend * bins * bends[index], 0.0), bins - 1.0)
+        lower[band], upper[band] = first + int(place), min(first + int(place) + 1, bands - 1)
+        factor = np.exp(strengths.colour / 2 * (gain + gains[index]))
+        of_lower[band], of_upper[band] = factor * (1 - place % 1), factor * (place % 1)
+        offsets[band] = strengths.colour * (level + levels[index])
+    for _ in range(strengths.frequency_masks):
+        start, end = _mask(bands, strengths.widest_band_mask, random)
+        of_lower[start:end] = of_upper[start:end] = offsets[start:end] = 0
+    before = np.empty(bands, np.float32)
+    for frame in range(len(features)):
+        for start in range(0, features.shape[1], bands):
+            row, is_static = features[frame, start : start + bands], np.float32(start == 0)
+            for band in range(bands):
+                before[band] = row[band]
+            for band in range(bands):
+                mixed = of_lower[band] * before[lower[band]] + of_upper[band] * before[upper[band]]
+                row[band] = mixed + is_static * offsets[band]
+
+
+@_compiled
+def _fill(
+    sources: Matrix, targets: Matrix, lengths: NDArray[np.int64], strengths: _Strengths, random: Generator
+) -> None:
+    """`lengths` is (utterances, 2): in `sources`, and in `targets`."""
+    for utterance in range(len(lengths)):
+        frames = lengths[utterance, 1]
+        target = targets[utterance, :frames]
+        _stretch(sources[utterance, : lengths[utterance, 0]], target, strengths.jitter, random)
+        if strengths.bands:
+            _change_spectrum(target, strengths, random)
+        for _ in range(int(frames * strengths.time_masks_per_frame + random.random())):
+            start, end = _mask(frames, min(strengths.widest_time_mask, frames // 5), random)
+            target[start:end] = 0
 
 
 def _change_speed(waveforms: Tensor, batch: PlannedBatch) -> Tensor:
     utterances, _, samples_per_frame = waveforms.shape
-    changed = waveforms.new_zeros(utterances, bucketed(max(batch.frames)), samples_per_frame)
+    changed = waveforms.new_zeros(utterances, max(batch.frames), samples_per_frame)
     for row, waveform, example, frames in zip(changed, waveforms, batch.examples, batch.frames, strict=True):
         samples = waveform[: example.frames].view(1, 1, 1, -1)
         # Linear interpolation would dull the high frequencies, which are left alone outside training.
@@ -40,49 +134,27 @@ def _change_speed(waveforms: Tensor, batch: PlannedBatch) -> Tensor:
     return changed
 
 
-def _unmasked(
-    sizes: NDArray[np.int64],
-    padded: int,
-    counts: NDArray[np.int64],
-    widest: NDArray[np.int64],
-    random: np.random.Generator,
-) -> NDArray[np.bool_]:
-    """(utterances, padded): false inside each utterance's `counts` masks."""
-    kept = np.ones((len(sizes), padded), dtype=np.bool_)
-    owners = np.repeat(np.arange(len(sizes)), counts)
-    widths = random.integers(0, widest[owners], endpoint=True)
-    starts = random.integers(0, sizes[owners] - widths, endpoint=True)
-    for owner, start, width in zip(owners.tolist(), starts.tolist(), widths.tolist(), strict=True):
-        kept[owner, start : start + width] = False
-    return kept
-
-
-def _frequency_maps(utterances: int, config: Config, random: np.random.Generator) -> NDArray[np.float64]:
-    """(utterances, bands, bands) matrices that warp and mask the static features, and so their deltas."""
-    bands, settings = config.features.static_dimension, config.augment
-    maps = np.tile(np.eye(bands), (utterances, 1, 1))
-    if config.features.kind == "fbank":  # cepstra do not lie along frequency
-        bins = np.arange(config.features.mel_bins)
-        sources = (bins * (1 + settings.warp * random.uniform(-1, 1, (utterances, 1, 1)))).clip(max=bins[-1])
-        maps[:, -len(bins) :, -len(bins) :] = (1 - np.abs(bins[:, None] - sources)).clip(min=0)
-    sizes, counts = np.full(utterances, bands), np.full(utterances, settings.frequency_masks)
-    widest = np.full(utterances, int(settings.frequency_mask_share * bands))
-    return maps * _unmasked(sizes, bands, counts, widest, random)[:, None]
-
-
-def augment(features: Tensor, batch: PlannedBatch, config: Config, random: np.random.Generator) -> Tensor:
+def augment(features: Tensor, batch: PlannedBatch, config: Config, random: Generator) -> Tensor:
     """From (utterances, stored frames, dimension) to the batch's planned lengths, padded to a bucket."""
-    if config.features.kind == "symbols":
+    kind, settings, stored = config.features.kind, config.augment, [example.frames for example in batch.examples]
+    if kind == "symbols":
         return features
-    features = _change_speed(features, batch) if config.features.kind == "waveform" else _stretch(features, batch)
-    utterances, padded, _ = features.shape
-    if config.features.is_spectral:
-        maps = torch.from_numpy(_frequency_maps(utterances, config, random)).to(features)
-        features = (features.view(utterances, -1, maps.shape[1]) @ maps).view(features.shape)
-
-    frames = np.array(batch.frames)
-    expected = frames / batch.frame_rate * config.augment.time_masks_per_second
-    counts = (expected + random.random(utterances)).astype(np.int64)
-    widest = np.minimum(config.augment.time_mask_frames, frames // 5)
-    kept = _unmasked(frames, padded, counts, widest, random)
-    return features.mul_(torch.from_numpy(kept[..., None]).to(features))
+    if kind == "waveform":
+        features, stored = _change_speed(features, batch), batch.frames
+    bands = config.features.static_dimension * config.features.is_spectral
+    strengths = _Strengths(
+        # A given alignment can follow only an even stretch.
+        jitter=float(settings.jitter * (bands > 0 and config.criterion.kind == "ctc")),
+        bands=bands,
+        mel_bins=config.features.mel_bins * (kind == "fbank"),
+        warp=float(settings.warp),
+        bend=float(settings.bend),
+        colour=float(settings.colour),
+        frequency_masks=settings.frequency_masks,
+        widest_band_mask=int(settings.frequency_mask_share * bands),
+        time_masks_per_frame=settings.time_masks_per_second / batch.frame_rate,
+        widest_time_mask=settings.time_mask_frames,
+    )
+    augmented = np.zeros((len(stored), bucketed(max(batch.frames)), features.shape[2]), np.float32)
+    _fill(np.ascontiguousarray(features.numpy()), augmented, np.column_stack([stored, batch.frames]), strengths, random)
+    return torch.from_numpy(augmented)

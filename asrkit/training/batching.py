@@ -16,9 +16,20 @@ class PlannedBatch(NamedTuple):
     frames: list[int]  # each one's length once it is stretched; the last is the longest
     frame_rate: float = FRAMES_PER_SECOND
 
+    @property
+    def labels(self) -> int:
+        return sum(len(example.labels) for example in self.examples)
+
+    def part(self, number: int, count: int) -> "PlannedBatch":
+        return PlannedBatch(self.examples[number::count], self.frames[number::count], self.frame_rate)
+
 
 def plan_epoch(
-    examples: Sequence[Example], config: Config, random: np.random.Generator, frame_rate: float = FRAMES_PER_SECOND
+    examples: Sequence[Example],
+    config: Config,
+    batch_seconds: float,
+    random: np.random.Generator,
+    frame_rate: float = FRAMES_PER_SECOND,
 ) -> list[PlannedBatch]:
     """Stretching is drawn here, so that batches are sorted by the lengths that the model will see."""
     stretch = 0.0 if config.features.kind == "symbols" else config.augment.stretch
@@ -29,7 +40,7 @@ def plan_epoch(
     if size := config.training.batch_utterances:
         batches = [range(first, min(first + size, len(order))) for first in range(0, len(order), size)]
     else:
-        batches = fill_batches(frames[order].tolist(), round(config.training.batch_seconds * frame_rate))
+        batches = fill_batches(frames[order].tolist(), round(batch_seconds * frame_rate))
     return [
         PlannedBatch(
             [examples[index] for index in order[batches[place]]], frames[order[batches[place]]].tolist(), frame_rate

@@ -1,5 +1,9 @@
 """What training measures about itself: the loss against a reference, and the model on dev."""
 
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,12 +14,13 @@ from asrkit.ctc.loss import utterance_losses
 from asrkit.ctc.targets import Targets
 from asrkit.errors import AsrkitError
 from asrkit.models.acoustic import AcousticModel
-from asrkit.recognition.scores import log_probabilities
+from asrkit.recognition.scores import batches_of, log_probabilities
 from asrkit.records import Metric
 from asrkit.scoring.error_rate import score_transcripts
 from asrkit.search.best_path import best_path
 from asrkit.training.checkpoint import Metrics
 from asrkit.training.examples import DevSet
+from asrkit.training.workers import Team, Threads
 
 # Relative. Float32 sums over thousands of frames stay well inside these; a wrong kernel does not.
 LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-3, 5e-2
@@ -44,19 +49,31 @@ def dev_metric(model: AcousticModel) -> Metric:
     return "per" if model.units.kind == "phones" else "wer"
 
 
-def evaluate(model: AcousticModel, dev: DevSet) -> Metrics:
-    """The best-path error rate in percent, the full-sum loss per label whatever the criterion, and the share
-    of frames that are blank."""
+class _Judged(NamedTuple):
+    words: list[str]
+    frames: int
+    label_frames: int
+    loss: float
+
+
+def evaluate(model: AcousticModel, dev: DevSet, team: Team, threads: Threads) -> Metrics:
+    """The best-path error rate in percent, the full-sum loss per label whatever the criterion, the share of frames
+    that are blank, and the sample's hypothesis."""
     topology, with_loss = model.topology, {example.id: example for example in dev.examples}
-    hypotheses = {}
-    loss, frames, label_frames = 0.0, 0, 0
-    for key, log_probs in log_probabilities(model, dev.features, dev.references):
-        labels, spans, _ = best_path(log_probs, topology)
-        hypotheses[key] = model.units.words(labels)
-        frames += len(log_probs)
-        label_frames += sum(span.end - span.start for span in spans)
-        if key in with_loss:
-            loss -= forward_backward(log_probs, topology.graph(with_loss[key].labels))[0]
+
+    def judge(batch: list[str]) -> dict[str, _Judged]:
+        found = {}
+        for key, log_probs in log_probabilities(model, dev.features, batch):
+            labels, spans, _ = best_path(log_probs, topology)
+            loss = -forward_backward(log_probs, topology.graph(with_loss[key].labels))[0] if key in with_loss else 0.0
+            found[key] = _Judged(model.units.words(labels), len(log_probs), sum(s.end - s.start for s in spans), loss)
+        return found
+
+    model.eval()
+    own = threads.run(partial(judge, batch) for batch in team.share(batches_of(model, dev.features, dev.references)))
+    judged = dict(sorted(item for found in chain(*team.gathered(list(own))) for item in found.items()))
+    hypotheses = {key: item.words for key, item in judged.items()}
+    _, frames, label_frames, losses = zip(*judged.values(), strict=True)
 
     def error_rate(metric: Metric) -> float | None:
         return score_transcripts(dev.references, hypotheses, metric, dev.phone_map).counts.error_rate
@@ -64,6 +81,7 @@ def evaluate(model: AcousticModel, dev: DevSet) -> Metrics:
     return {
         "dev_error_rate": error_rate(dev_metric(model)),
         **({"dev_cer": error_rate("cer")} if dev_metric(model) == "wer" else {}),
-        "dev_loss": loss / max(1, sum(len(example.labels) for example in dev.examples)),
-        "blank_rate": 1 - label_frames / max(1, frames),
+        "dev_loss": sum(losses) / max(1, sum(len(example.labels) for example in dev.examples)),
+        "blank_rate": 1 - sum(label_frames) / max(1, sum(frames)),
+        "sample": " ".join(hypotheses[dev.sample]),
     }

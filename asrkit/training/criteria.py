@@ -1,7 +1,8 @@
 """What training minimises: the sum over all paths (CTC), the best path (Viterbi), or a given one (framewise)."""
 
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -13,12 +14,13 @@ from asrkit.ctc.graph_loss import graph_losses
 from asrkit.ctc.loss import Losses, utterance_losses
 from asrkit.ctc.viterbi import viterbi
 from asrkit.models.acoustic import AcousticModel
-from asrkit.models.padding import frame_mask
-from asrkit.recognition.scores import log_probabilities
+from asrkit.models.padding import masked
+from asrkit.recognition.scores import batches_of, log_probabilities
 from asrkit.training.batching import PlannedBatch
 from asrkit.training.checks import check_against_reference
 from asrkit.training.examples import Example, TrainingSet, targets_of
 from asrkit.training.given_paths import Bounds, bounds_of_path, bounds_of_times, nearest_path, uniform_bounds
+from asrkit.training.workers import Team
 
 PRIOR_UPDATE = 0.02  # the weight of each batch in the running mean of the outputs
 _PADDING = -100  # what cross_entropy ignores
@@ -37,33 +39,37 @@ def given_path(
 
 
 class Criterion:
-    def __init__(self, model: AcousticModel, training: TrainingSet) -> None:
+    def __init__(self, model: AcousticModel, training: TrainingSet, team: Team | None = None) -> None:
         self.model, self.training, self.config = model, training, model.config.criterion
+        self.team = team or Team(model.device)
         self.realigned: dict[str, Bounds] = {}  # this round's alignments, once the start has been replaced
         self._follows_each_batch = False
-        self._loss_is_checked = False
+        self._checked = threading.Lock()  # taken for good by the thread that checks the loss
 
-    def start_epoch(self, epoch: int, epochs: int) -> None:
+    def start_epoch(self, epoch: int, epochs: int, is_resumed: bool = False) -> None:
         """Viterbi training learns its start for one round, and its own alignments after that."""
         rounds_done, epochs_into_round = divmod(epoch - 1, math.ceil(epochs / self.config.rounds))
         if self.config.kind != "viterbi" or rounds_done == 0:
             return
         self._follows_each_batch = self.config.realign == "batch"
-        if self.config.realign == "round" and epochs_into_round == 0:
-            model, examples = self.model, {example.id: example for example in self.training.examples}
-            for key, log_probs in log_probabilities(model, self.training.features, examples):
+        if self.config.realign == "round" and epochs_into_round == 0 and not is_resumed:
+            for realigned in self.team.gathered(dict(self._realign())):
+                self.realigned.update(realigned)
+
+    def _realign(self) -> Iterator[tuple[str, Bounds]]:
+        model, features = self.model, self.training.features
+        examples = {example.id: example for example in self.training.examples}
+        for batch in self.team.share(batches_of(model, features, examples)):
+            for key, log_probs in log_probabilities(model, features, batch):
                 graph = model.topology.graph(examples[key].labels)
-                states = viterbi(log_probs, graph)[1]
-                self.realigned[key] = bounds_of_path(graph, states, model.frame_offset, model.frame_shift)
+                yield key, bounds_of_path(graph, viterbi(log_probs, graph)[1], model.frame_offset, model.frame_shift)
 
     def losses(self, logits: Tensor, lengths: Tensor, batch: PlannedBatch, share_done: float = 1.0) -> Losses:
         """For logits (utterances, frames, outputs), in nats."""
         logits = logits.float()
-        if self.config.prior_scale:
-            self._update_prior(logits.detach(), lengths)
         if self.config.kind == "ctc":
             return self._full_sum(logits, lengths, batch.examples, share_done)
-        paths = torch.from_numpy(self._paths(logits.detach(), lengths, batch)).to(logits.device)
+        paths = torch.from_numpy(self._paths(logits.detach(), lengths, batch)).to(logits.device, non_blocking=True)
         frame_losses = functional.cross_entropy(logits.flatten(0, 1), paths.flatten(), reduction="none")
         return Losses(frame_losses.view_as(paths).sum(dim=1), on_cudnn=0)
 
@@ -80,10 +86,16 @@ class Criterion:
                 paths[n, :frames] = graph.tokens[viterbi(scores[n, :frames], graph)[1]]
         return paths
 
-    def _update_prior(self, logits: Tensor, lengths: Tensor) -> None:
-        real = frame_mask(lengths.to(logits.device), logits.shape[1])
-        mean = (logits.softmax(dim=2) * real).sum(dim=(0, 1)) / lengths.sum()
-        self.model.prior.lerp_(mean.where(mean.isfinite(), self.model.prior), PRIOR_UPDATE)
+    def output_sums(self, logits: Tensor, lengths: Tensor) -> Tensor:
+        """Each output's probability, summed over the real frames. Empty unless there are priors to keep."""
+        if not self.config.prior_scale:
+            return torch.empty(0)
+        return masked(logits.float().softmax(dim=2), lengths.to(logits.device, non_blocking=True)).sum(dim=(0, 1))
+
+    def update_prior(self, output_sums: Tensor) -> None:
+        if self.config.prior_scale:
+            sums = self.team.summed(output_sums)
+            self.model.prior.lerp_(sums / sums.sum(), PRIOR_UPDATE)
 
     def _full_sum(self, logits: Tensor, lengths: Tensor, examples: Sequence[Example], share_done: float) -> Losses:
         topology, scores = self.model.topology, logits
@@ -96,7 +108,6 @@ class Criterion:
         if topology.kind != "standard":
             return Losses(graph_losses(scores, lengths.tolist(), [topology.graph(item.labels) for item in examples]), 0)
         targets = targets_of(examples, lengths.tolist(), topology.blank)
-        if not self._loss_is_checked:
+        if not self._checked.locked() and logits.isfinite().all() and self._checked.acquire(blocking=False):
             check_against_reference(logits.transpose(0, 1), targets)
-            self._loss_is_checked = True
         return utterance_losses(scores.transpose(0, 1), targets, from_logits)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +23,14 @@ class Example(NamedTuple):
     frames: int  # of input
     fewest_frames: int  # of input that still fit the labels
     times: NDArray[np.float64] | None = None  # (labels, 2): each label's start and end, where an alignment is given
+    phones: NDArray[np.int32] | None = None  # for the second head, where they are known
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     features: NormalisedFeatures
     examples: list[Example]
+    phone_outputs: int = 0  # of the second head
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,15 @@ class DevSet:
     examples: list[Example]  # for the loss: those that the model can spell and that have enough frames
     references: Transcripts  # for the error rate: all
     phone_map: PhoneMap
+
+    @cached_property
+    def sample(self) -> str:
+        """The utterance that is shown as training goes: one of middling length."""
+        spoken = sorted((len(words), key) for key, words in self.references.items() if words)
+        return spoken[len(spoken) // 2][1]
+
+    def only_sample(self) -> "DevSet":
+        return DevSet(self.features, [], {self.sample: self.references[self.sample]}, self.phone_map)
 
 
 def make_examples(
@@ -58,6 +71,17 @@ def make_examples(
         else:
             examples.append(Example(key, labels, frames, model.fewest_input_frames(needed)))
     return examples, unusable
+
+
+def with_phones(training: TrainingSet, phones: Transcripts) -> TrainingSet:
+    ids = {phone: number for number, phone in enumerate(sorted(set(chain.from_iterable(phones.values()))), start=1)}
+    examples = [
+        item._replace(phones=np.array([ids[phone] for phone in phones[item.id]], np.int32))
+        if item.id in phones
+        else item
+        for item in training.examples
+    ]
+    return TrainingSet(training.features, examples, len(ids) + 1 if ids else 0)
 
 
 def targets_of(examples: Sequence[Example], output_frames: Sequence[int], blank: int) -> Targets:

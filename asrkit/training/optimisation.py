@@ -1,14 +1,20 @@
-"""From a loss to new weights: AdamW, then SGD if the schedule asks for it, with clipping and weight noise."""
+"""From a gradient to new weights: Muon and AdamW, then SGD if the schedule asks, with clipping and weight noise."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from asrkit.config import TrainingConfig
+from asrkit.models.noise import drawing_from, normal_like
+from asrkit.training.muon import Muon
+from asrkit.training.workers import Threads
+
+_MUON_RATE = 2.7  # times AdamW's
 
 
 class Optimiser:
@@ -17,17 +23,25 @@ class Optimiser:
         model: nn.Module,
         config: TrainingConfig,
         epochs: int,
+        hidden: Sequence[Tensor] = (),
+        dtype: torch.dtype = torch.float32,
         pretrained: Sequence[Tensor] = (),
         pretrained_rate: float = 0.0,
     ) -> None:
-        """The `pretrained` parameters follow the same schedule up to their own rate, and do not decay."""
+        """Muon takes the `hidden` matrices, and multiplies in `dtype`. The `pretrained` parameters follow the same
+        schedule up to their own rate, and do not decay."""
         self.config = config
         self.adam_epochs = max(1, epochs - round(config.sgd_share * epochs))
         self.parameters = list(model.parameters())
         new = [tensor for tensor in self.parameters if tensor not in set(pretrained)]
         self.matrices = [tensor for tensor in new if tensor.dim() > 1]
+        for_muon = set(hidden) if config.optimiser == "muon" else set()
+        self.muon = Muon([tensor for tensor in self.matrices if tensor in for_muon], dtype)
         groups: list[dict[str, Any]] = [
-            {"params": self.matrices, "weight_decay": config.weight_decay},
+            {
+                "params": [tensor for tensor in self.matrices if tensor not in for_muon],
+                "weight_decay": config.weight_decay,
+            },
             {"params": [tensor for tensor in new if tensor.dim() <= 1], "weight_decay": 0.0},
         ]
         if pretrained:
@@ -47,31 +61,33 @@ class Optimiser:
         return config.learning_rate * (1 + math.cos(math.pi * (share_done - config.warmup) / (1 - config.warmup))) / 2
 
     @contextmanager
-    def noisy_weights(self) -> Iterator[None]:
+    def noisy_weights(self, seed: Sequence[int]) -> Iterator[None]:
         """Inside, the weights carry Gaussian noise. The step that follows applies to the clean ones."""
         noisy = [tensor.data for tensor in self.matrices] if self.config.weight_noise else []
         clean = [tensor.clone() for tensor in noisy]
-        for tensor in noisy:
-            tensor.add_(torch.randn_like(tensor), alpha=self.config.weight_noise)
+        if noisy:
+            with drawing_from(np.random.default_rng(seed), noisy[0].device):
+                for tensor in noisy:
+                    tensor.add_(normal_like(tensor), alpha=self.config.weight_noise)
         try:
             yield
         finally:
             for tensor, saved in zip(noisy, clean, strict=True):
                 tensor.copy_(saved)
 
-    def backward(self, loss_per_label: Tensor) -> bool:
-        """Compute the clipped gradient, and say whether it is finite."""
-        self.adam.zero_grad()
-        loss_per_label.backward()
+    def clip(self) -> bool:
+        """Limit the gradient's norm, and say whether it is finite."""
         return bool(nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True).isfinite())
 
-    def step(self, epochs_done: float, labels_per_utterance: float) -> None:
+    def step(self, epochs_done: float, labels_per_utterance: float, threads: Threads) -> None:
         optimiser: torch.optim.Optimizer = self.adam
+        rate = self.learning_rate(epochs_done)
+        tasks = self.muon.tasks(_MUON_RATE * rate, self.config.weight_decay * rate)
         if epochs_done > self.adam_epochs:
-            optimiser = self.sgd
+            optimiser, tasks = self.sgd, []
             for tensor in self.parameters:  # published rates are for a loss per utterance; Adam ignores the scale
                 if tensor.grad is not None:
                     tensor.grad.mul_(labels_per_utterance)
         for group in optimiser.param_groups:
-            group["lr"] = self.learning_rate(epochs_done) * group.get("share", 1)
-        optimiser.step()
+            group["lr"] = rate * group.get("share", 1)
+        list(threads.run([*tasks, optimiser.step]))

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from asrkit.config import ModelConfig
 from asrkit.models.front_ends import FrontEnd
+from asrkit.models.noise import Dropout, normal_like
 from asrkit.models.padding import frame_mask
 from asrkit.models.pretrained.attention import Packing
 from asrkit.models.pretrained.encoder import PretrainedEncoder
@@ -30,7 +31,7 @@ class PretrainedFrontEnd(FrontEnd):
         splits = next(count for count in range(fewest, shape.hop + 1) if shape.hop % count == 0)  # of whole samples
         self.width, self.stride, self.centre = config.width, Fraction(1, splits), (1 / splits - 1) / 2
         self.projection = nn.Linear(shape.hidden_size, splits * config.width)
-        self.channel_dropout, self.dropout = nn.Dropout1d(config.dropout), nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def _sum_of_tuned(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         packing = Packing(lengths.clamp(min=1).tolist(), inputs.device)
@@ -48,7 +49,7 @@ class PretrainedFrontEnd(FrontEnd):
             total = total + self._sum_of_tuned(features[..., -size:], lengths)
         if self.training and self.noise:
             frames = total.detach()[frame_mask(lengths, total.shape[1])[..., 0]][::_SAMPLED]
-            total = total + self.noise * frames.var(dim=0, correction=0).mean().sqrt() * torch.randn_like(total)
-        total = self.channel_dropout(total.mT).mT * len(self.kept) ** -0.5
+            total = total + self.noise * frames.var(dim=0, correction=0).mean().sqrt() * normal_like(total)
+        total = total * self.dropout(torch.full_like(total[:, :1], len(self.kept) ** -0.5))  # drops whole channels
         projected: Tensor = self.dropout(self.projection(total))
         return projected.view(len(features), -1, self.width)

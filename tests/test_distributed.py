@@ -1,0 +1,119 @@
+"""Training in two processes under torchrun, by gloo on loopback."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from test_resuming import EAGER, metrics, weights
+from tones import TINY_MODEL
+from torch.nn import functional
+
+from asrkit.config import load_config
+from asrkit.stages.training_data import TrainingData
+from asrkit.stages.workspace import Workspace
+from asrkit.training import gradients
+from asrkit.training.batching import PlannedBatch
+from asrkit.training.defaults import with_defaults
+from asrkit.training.loop import Trainer
+from asrkit.training.sizing import Sizing
+from asrkit.training.workers import Team, joined_team
+
+BATCHES_AND_PARTS = [(7, 2), (1, 2), (6, 5)]  # uneven; too few to go round; several parts a process
+
+
+def torchrun(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address, *map(str, arguments)]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", env=environment)
+
+
+def finished(process):
+    try:
+        out, err = process.communicate(timeout=180)
+    finally:
+        process.terminate()
+    assert process.returncode == 0, err
+    return out, err
+
+
+def trainer_and_batch(exp, team, utterances, parts):
+    """A network with neither noise nor batch statistics."""
+    config = with_defaults(load_config(None, [*TINY_MODEL, "model.encoder=bilstm", "model.dropout=0"]), False)
+    model, training, dev, _ = TrainingData(Workspace(exp), config).prepare(team.device)
+    examples = sorted(training.examples[:utterances], key=lambda example: example.frames)
+    trainer = Trainer(model, training, dev, Sizing(1, 4.0, parts, "float32"), team)
+    return trainer, PlannedBatch(examples, [example.frames for example in examples])
+
+
+def gradient(trainer, batch):
+    trainer.gradients.compute(trainer.gradients.own_parts(batch, trainer.parts, [0]), 0.0, trainer.threads)
+    return {name: tensor.grad for name, tensor in trainer.model.named_parameters()}
+
+
+def plain_gradient(trainer, batch):
+    model, labels = trainer.model, [torch.from_numpy(example.labels) for example in batch.examples]
+    logits, lengths = model(*trainer.training.features.batch([example.id for example in batch.examples]))
+    counts = torch.tensor(list(map(len, labels)))
+    loss = functional.ctc_loss(logits.log_softmax(2).transpose(0, 1), torch.cat(labels), lengths, counts, 0, "sum")
+    names, tensors = zip(*model.named_parameters(), strict=True)
+    return dict(zip(names, torch.autograd.grad(loss / counts.sum(), tensors), strict=True))
+
+
+@pytest.mark.parametrize(("utterances", "parts"), BATCHES_AND_PARTS)
+def test_the_parts_of_one_process_sum_to_the_joint_batchs_gradient(trained, monkeypatch, utterances, parts):
+    monkeypatch.setattr(gradients, "augment", lambda features, *_: features)
+    trainer, batch = trainer_and_batch(trained, Team(torch.device("cpu")), utterances, parts)
+    with trainer.own_threads() as trainer.threads:
+        torch.testing.assert_close(gradient(trainer, batch), plain_gradient(trainer, batch), atol=1e-5, rtol=1e-4)
+
+
+def test_two_processes_gradients_equal_one_processs_on_the_joint_batch(trained):
+    finished(torchrun(__file__, trained))
+    for utterances, parts in BATCHES_AND_PARTS:
+        expected = plain_gradient(*trainer_and_batch(trained, Team(torch.device("cpu")), utterances, 1))
+        for rank in range(2):
+            found = safetensors.torch.load_file(trained / f"{utterances}-{parts}-{rank}")
+            torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_killed_workers_run_resumes_to_an_unbroken_ones_weights(cli, trained, tmp_path):
+    # The last batch of each epoch has one utterance for two processes. Priors and rounds need their messages too.
+    settings = [*TINY_MODEL, "training.batch_utterances=47", "criterion.kind=viterbi", "training.epochs=30"]
+    command = ["train", trained, *settings, "--device", "cpu"]
+    out, err = finished(torchrun("-m", "asrkit", *command, "--name", "unbroken"))
+    assert (out.count("Wrote"), err.count("epoch 30/30")) == (1, 1)
+
+    (tmp_path / "eager.py").write_text(
+        f"import os\nos.write(2, f'worker {{os.environ[\"RANK\"]}} is {{os.getpid()}}\\n'.encode()){EAGER}"
+    )
+    with torchrun(tmp_path / "eager.py", *command, "--name", "killed") as process:
+        lines = iter(process.stderr)
+        worker = next(found for line in lines if (found := re.match(r"worker 1 is (\d+)", line)))
+        next(line for line in lines if line.startswith("epoch  3/"))
+        os.kill(int(worker[1]), signal.SIGKILL)
+        process.communicate(timeout=180)
+    assert process.returncode != 0
+    assert "Resuming after epoch" in finished(torchrun("-m", "asrkit", *command, "--name", "killed"))[1]
+    assert weights(trained, "killed") == weights(trained, "unbroken")
+
+    cli(*command, "training.batch_parts=2", "--name", "alone")
+    losses = ([row["train_loss"] for row in metrics(trained, name)[:3]] for name in ("alone", "unbroken"))
+    assert next(losses) == pytest.approx(next(losses), rel=1e-3)
+
+
+if __name__ == "__main__":
+    gradients.augment = lambda features, *_: features
+    with joined_team("cpu") as team:
+        for utterances, parts in BATCHES_AND_PARTS:
+            found = gradient(*trainer_and_batch(Path(sys.argv[1]), team, utterances, parts))
+            safetensors.torch.save_file(found, f"{sys.argv[1]}/{utterances}-{parts}-{team.rank}")
