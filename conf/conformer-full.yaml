@@ -8,6 +8,7 @@ model:
   width: 256
   kernel: 15
 training:
+  optimiser: adamw
   epochs: 60
   batch_seconds: 120
   learning_rate: 1e-3

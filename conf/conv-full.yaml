@@ -7,6 +7,7 @@ model:
   width: 384
   dropout: 0.2
 training:
+  optimiser: adamw
   epochs: 60
   batch_seconds: 60
   learning_rate: 2e-3

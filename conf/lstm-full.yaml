@@ -10,6 +10,7 @@ model:
   width: 420
   dropout: 0.2
 training:
+  optimiser: adamw
   epochs: 60
   batch_seconds: 60
   learning_rate: 1.5e-3

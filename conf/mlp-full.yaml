@@ -9,6 +9,7 @@ model:
   layers: 5
   width: 1024
 training:
+  optimiser: adamw
   epochs: 60
   batch_seconds: 60
   learning_rate: 1e-3

@@ -10,6 +10,7 @@ model:
   width: 50
   dropout: 0.1
 training:
+  optimiser: adamw
   epochs: 100
   batch_seconds: 60
   learning_rate: 2e-3

@@ -162,7 +162,7 @@ def status(exp: Exp, as_json: AsJson = False) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # loading torch or a large table makes millions of objects, none of them garbage
+    gc.set_threshold(200_000, 100)  # loading torch or a large table makes millions of objects, none of them garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # transcripts may hold letters that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -10,7 +10,14 @@ from asrkit.corpora.files import require_directory
 from asrkit.errors import AsrkitError, name_some, raise_problems
 from asrkit.formats.ctm import write_ctm
 from asrkit.formats.lines import split_words
-from asrkit.formats.tables import read_rows, read_speakers, read_transcripts, write_table, write_transcripts
+from asrkit.formats.tables import (
+    raise_at_lines,
+    read_speakers,
+    read_table,
+    read_transcripts,
+    write_table,
+    write_transcripts,
+)
 from asrkit.records import UNSPLIT, Corpus, Segment, Utterance
 
 # Commands that only decode one file, which we can read ourselves. No command is ever run.
@@ -25,40 +32,41 @@ def read_recordings(path: Path, roots: Sequence[Path]) -> dict[str, str]:
 
     A relative path counts from the first of `roots` that has it.
     """
-    recordings, problems = {}, []
-    for key, (line, entry) in read_rows(path).items():
+    recordings, problems = {}, {}
+    for key, entry in read_table(path).items():
         if entry.endswith("|") and (decoded := _PLAIN_DECODER.fullmatch(entry)):
             entry = decoded[1]
         if not entry or entry.endswith("|"):
-            problems.append(f"{path}, line {line}: {key} needs an audio file's path; commands are not run")
+            problems[key] = f"{key} needs an audio file's path; commands are not run"
         elif entry.startswith("/"):
             recordings[key] = entry
         else:
             recordings[key] = str(next((root / entry for root in roots if (root / entry).exists()), roots[0] / entry))
-    raise_problems(problems)
+    raise_at_lines(path, problems)
     return recordings
 
 
 def _read_segments(path: Path) -> dict[str, Segment]:
-    segments, problems = {}, []
-    for key, (line, value) in read_rows(path).items():
+    segments, problems = {}, {}
+    for key, value in read_table(path).items():
         try:
             recording, start_text, end_text = split_words(value)
-            start, end = (float(text.replace(",", ".")) for text in (start_text, end_text))
+            start, end = float(start_text.replace(",", ".")), float(end_text.replace(",", "."))
         except ValueError:
-            problems.append(f"{path}, line {line}: expected an utterance, a recording, a start and an end")
+            problems[key] = "expected an utterance, a recording, a start and an end"
             continue
         if not (0 <= start < math.inf and (end == -1 or start < end < math.inf)):
-            problems.append(f"{path}, line {line}: {key} must end after it starts, not run {start} to {end}")
+            problems[key] = f"{key} must end after it starts, not run {start} to {end}"
         segments[key] = Segment(recording, start, None if end == -1 else end)
-    raise_problems(problems)
+    raise_at_lines(path, problems)
     return segments
 
 
 def _mismatched_ids(directory: Path, tables: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
     everyone = set().union(*tables.values())
     for name, table in tables.items():
-        if missing := sorted(everyone - table.keys()):
+        if len(table) < len(everyone):
+            missing = sorted(everyone - table.keys())
             yield f"{directory / name} lacks {len(missing)} ids that the other tables have: {name_some(missing)}"
 
 
@@ -86,11 +94,13 @@ def read_data_directory(directory: Path, roots: Sequence[Path]) -> list[Utteranc
     if not tables["text"]:
         raise AsrkitError(f"{directory} holds no utterances")
 
+    paths = {recording: Path(audio) for recording, audio in recordings.items()}
+
     def utterance(key: str) -> Utterance:
         recording = segments[key].recording if segments else key
         speaker = tables["utt2spk"][key] if "utt2spk" in tables else recording
         phones = tables["phones"][key] if "phones" in tables else None
-        return Utterance(key, speaker, Path(recordings[recording]), tables["text"][key], segments.get(key), phones)
+        return Utterance(key, speaker, paths[recording], tables["text"][key], segments.get(key), phones)
 
     return [utterance(key) for key in sorted(tables["text"])]
 

@@ -1,12 +1,13 @@
 """Kaldi's tables: a key and the rest of its line, sorted by key."""
 
+import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from asrkit.errors import AsrkitError, raise_problems
-from asrkit.formats.lines import read_lines, split_words, write_lines
+from asrkit.formats.lines import read_lines, read_text, split_words, write_lines
 from asrkit.records import PhoneMap, Transcripts
 
 
@@ -34,21 +35,35 @@ def read_rows(path: Path) -> dict[str, Row]:
 
 
 def read_table(path: Path) -> dict[str, str]:
-    return {key: row.value for key, row in read_rows(path).items()}
+    """Quicker than `read_rows`, for having no line numbers."""
+    table, count = {}, 0
+    for line in read_text(path).split("\n"):
+        if fields := line.split(None, 1):
+            table[unicodedata.normalize("NFC", fields[0])] = fields[1].rstrip() if len(fields) > 1 else ""
+            count += 1
+    if len(table) < count:
+        read_rows(path)  # which names the ids that are given twice
+    return table
+
+
+def raise_at_lines(path: Path, problems: Mapping[str, str]) -> None:
+    """For problems by their rows' keys."""
+    if problems:
+        rows = read_rows(path)
+        raise_problems(f"{path}, line {rows[key].line}: {problem}" for key, problem in problems.items())
 
 
 def read_transcripts(path: Path) -> Transcripts:
-    return {key: split_words(row.value) for key, row in read_rows(path).items()}
+    """Equal words are one object, or a large corpus's would take gigabytes."""
+    return {key: list(map(sys.intern, split_words(text))) for key, text in read_table(path).items()}
 
 
 def read_speakers(path: Path) -> dict[str, str]:
-    rows = read_rows(path)
-    raise_problems(
-        f"{path}, line {row.line}: expected an utterance id and one speaker id"
-        for row in rows.values()
-        if len(row.value.split()) != 1
-    )
-    return {key: split_words(row.value)[0] for key, row in rows.items()}
+    table = read_table(path)
+    names = {value: split_words(value) for value in set(table.values())}
+    wrong = (key for key, value in table.items() if len(names[value]) != 1)
+    raise_at_lines(path, dict.fromkeys(wrong, "expected an utterance id and one speaker id"))
+    return {key: names[value][0] for key, value in table.items()}
 
 
 def read_phone_map(path: Path) -> PhoneMap:

@@ -90,4 +90,4 @@ class Optimiser:
                     tensor.grad.mul_(labels_per_utterance)
         for group in optimiser.param_groups:
             group["lr"] = rate * group.get("share", 1)
-        list(threads.run([*tasks, optimiser.step]))
+        list(threads.run([*tasks, lambda: optimiser.step(None)]))
