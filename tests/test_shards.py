@@ -80,6 +80,8 @@ def test_a_set_that_lacks_a_shard_is_refused(cli, trained):
     assert cli("score", trained, "--run", "best-path", "--json")["errors"] == 0
     cli("decode", trained, "--beam", "4", "--shard", "2/2")
     assert cli("score", trained, "--json")["run"] == "beam4"
+    assert cli("decode", trained, "--shard", "1/2", "--json")["skipped"]
+    assert cli("score", trained, "--json")["run"] == "best-path"
 
 
 def test_shards_of_another_model_are_not_merged(cli, trained):

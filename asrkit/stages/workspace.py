@@ -47,7 +47,10 @@ def produce(
         output, skipped = produce_shard(directory, wanted, sharing[0], fill, sharing[1])
         if output != directory:
             return StageResult(output, {"shard": str(sharing[0])}, skipped)
-        return StageResult(output, read_record(output).summary, skipped)
+        record = read_record(output)
+        if skipped and sharing[0].number == 1 and record.stage != "features":  # one job marks it as the latest
+            write_record(output, record)
+        return StageResult(output, record.summary, skipped)
     with locked(directory):
         if result := up_to_date(directory, wanted):
             return result

@@ -99,8 +99,8 @@ class Gradients:
         total, outcomes = None, []
         for gradients, outcome in threads.run(partial(self._alone, *pair, share_done) for pair in pairs):
             outcomes.append(outcome)
-            if total is None:  # the fused optimiser needs each in its parameter's layout
-                total = [gradient.contiguous() for gradient in gradients]
+            if total is None:  # two may share their memory, and the fused optimiser needs its parameter's layout
+                total = [gradient.clone(memory_format=torch.contiguous_format) for gradient in gradients]
             else:
                 torch._foreach_add_(total, list(gradients))
         for index, tensor in enumerate(self.parameters):

@@ -31,6 +31,7 @@ MOST_BAD_BATCHES = 10  # in a row
 CHECKPOINT_SECONDS, MOST_CHECKPOINT_SHARE = 10.0, 0.02  # so often, unless that would take more of the time
 REPORT_SECONDS = 60.0  # within a long epoch
 _BLANK, _BLANK_TOO_LONG = 0.998, 0.4  # the share of frames, and of training
+_USELESS = 95.0  # percent; words among long silences also leave most frames blank
 
 
 class Files(NamedTuple):
@@ -200,7 +201,7 @@ class Trainer:
         history.tally = Tally(bad_in_a_row=tally.bad_in_a_row)
         if self.team.leads:
             self.monitor.after_epoch(history)
-        if metrics["blank_rate"] < _BLANK:
+        if metrics["blank_rate"] < _BLANK or metrics["dev_error_rate"] < _USELESS:
             self.cause_of_blanks = ""
         elif epoch >= _BLANK_TOO_LONG * self.epochs and not self.cause_of_blanks:
             self.cause_of_blanks = likely_cause_of_blanks(self.model, self.training, tally.batches * self.epochs)

@@ -44,7 +44,7 @@ class Monitor:
             self._writer.close()
 
     def _write_metrics(self, history: History) -> None:
-        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in history.epochs)
+        lines = (json.dumps(row) + "\n" for row in history.epochs)
         write_atomically(self.metrics_file, "".join(lines).encode())
 
     def _write_events(self, metrics: Metrics) -> None:

@@ -10,6 +10,7 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.text.units import Units
 
 _FREE_SETTINGS = (
+    "features.storage",
     "model.dropout",
     "model.conv_dropout",
     "model.initial_range",
