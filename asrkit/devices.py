@@ -1,5 +1,6 @@
 """Where torch runs, and in what precision."""
 
+import os
 import re
 from typing import get_args
 
@@ -22,6 +23,13 @@ def choose_device(name: str) -> torch.device:
     if device.type == "cuda" and not (torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()):
         raise AsrkitError(f"--device {name}: torch finds no such CUDA device here; use --device cpu")
     return device
+
+
+def reuse_between_steps() -> None:
+    """Keep memory and oneDNN's kernels for the next training step. Call it before the first convolution."""
+    torch.empty(31 * 2**20, dtype=torch.uint8)  # once it has freed so large a block, glibc keeps smaller ones
+    for variable in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+        os.environ.setdefault(variable, "4096")  # an epoch's shapes overflow the usual 1,024
 
 
 def describe(device: torch.device) -> str:

@@ -7,8 +7,7 @@ their batches with asrkit's code.
 """
 
 import argparse
-import copy
-from functools import partial
+import multiprocessing
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from torch import nn
 from torch.nn import functional
 
 from asrkit.config import load_config
-from asrkit.devices import choose_device, describe
+from asrkit.devices import choose_device, describe, has_fast_bfloat16, reuse_between_steps
 from asrkit.models.noise import Dropout
 from asrkit.models.padding import strided_length
 from asrkit.stages.training_data import TrainingData
@@ -29,7 +28,7 @@ from asrkit.training.loop import Trainer
 from asrkit.training.sizing import choose_sizing
 from asrkit.training.workers import Team
 
-MATRIX_SIZE = 2048
+MATRIX_SIZE, ROUNDS, RANDOM = 2048, 5, np.random.default_rng(0)
 
 
 def finish(device):
@@ -42,9 +41,20 @@ def matrix_rate(device, dtype):
     return 2 * MATRIX_SIZE**3 / median_seconds({"": lambda: (matrix @ matrix, finish(device))}, rounds=7)[""]
 
 
-def useful_operations(learner, inputs, batches):
-    """Those of the products in a forward and a backward pass, less the padding's share."""
-    total = 0
+def new_trainer(exp, preset, device, *settings):
+    config = with_defaults(load_config(preset, settings), corpus_has_phones=False)
+    model, training, dev, _ = TrainingData(Workspace(exp), config).prepare(device)
+    return Trainer(model, training, dev, choose_sizing(model, training, Team(device)), Team(device))
+
+
+def inputs(trainer, batch):
+    features = trainer.training.features.batch([example.id for example in batch.examples])[0]
+    return augment(features, batch, trainer.model.config, RANDOM).to(trainer.model.device)
+
+
+def useful_operations(trainer):
+    """Those of the products in an epoch's forward and backward passes, less the padding's share."""
+    total, batches = 0, trainer.plan(1)
 
     def count(module, arguments, output):
         nonlocal total
@@ -53,12 +63,12 @@ def useful_operations(learner, inputs, batches):
         else:
             total += output.numel() * module.weight[0].numel()
 
-    network, features = copy.deepcopy(learner), inputs(batches[0])
+    network, features = trainer.learner, inputs(trainer, batches[0])
     for module in network.modules():
         if isinstance(module, nn.Linear | nn.Conv2d | nn.LSTM):
             module.register_forward_hook(count)
     with torch.no_grad():
-        network(features.to(learner.model.device), torch.tensor(batches[0].frames))
+        network(features, torch.tensor(batches[0].frames))
     return 6 * total / features[..., 0].numel() * sum(sum(batch.frames) for batch in batches)
 
 
@@ -69,18 +79,18 @@ def torch_ctc(logits, lengths, targets):
     return functional.ctc_loss(log_probs, labels, lengths, counts, reduction="sum", zero_infinity=True)
 
 
-def plain_loop(learner, inputs, batches, in_bfloat16):
-    network, device = copy.deepcopy(learner).train(), learner.model.device
+def plain_loop(exp, preset, device, in_bfloat16):
+    trainer = new_trainer(exp, preset, device)
+    network, model, optimiser = trainer.learner, trainer.model, torch.optim.AdamW(trainer.learner.parameters())
     for module in network.modules():
         if isinstance(module, Dropout):
             module.__class__ = nn.Dropout
-    model, optimiser = network.model, torch.optim.AdamW(network.parameters())
 
-    def epoch():
-        for batch in batches:
+    def epoch(number):
+        for batch in trainer.plan(number):
             frames = torch.tensor(batch.frames)
             with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
-                logits, phone_logits = network(inputs(batch).to(device), frames)
+                logits, phone_logits = network(inputs(trainer, batch), frames)
             loss = torch_ctc(logits, model.output_frames(frames), [example.labels for example in batch.examples])
             if phone_logits is not None:
                 phones = [example.phones for example in batch.examples]
@@ -89,38 +99,51 @@ def plain_loop(learner, inputs, batches, in_bfloat16):
             (loss / batch.labels).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 5.0)
             optimiser.step()
-        finish(device)
 
-    return epoch
+    return trainer, epoch
 
 
-def our_epoch(trainer, batches):
-    with trainer.own_threads() as trainer.threads:
-        for batch, parts in zip(batches, trainer.steps(1, batches), strict=True):
-            trainer.step(batch, parts, epochs_done=trainer.epochs / 2)
-    finish(trainer.team.device)
+def our_loop(exp, preset, device, optimiser):
+    reuse_between_steps()
+    trainer = new_trainer(exp, preset, device, f"training.optimiser={optimiser}")
+
+    def epoch(number):
+        batches = trainer.plan(number)
+        with trainer.own_threads() as trainer.threads:
+            for batch, parts in zip(batches, trainer.steps(number, batches), strict=True):
+                trainer.step(batch, parts, epochs_done=trainer.epochs / 2)
+
+    return trainer, epoch
+
+
+def serve(connection, loop, exp, preset, device_name, option):
+    """Each loop has a process, so that it runs as it would alone."""
+    device = choose_device(device_name)
+    trainer, epoch = loop(exp, preset, device, option)
+    for number in range(1, ROUNDS + 2):
+        connection.recv()
+        epoch(number)
+        connection.send(finish(device))
+    connection.recv()
+    seconds = sum(example.frames for example in trainer.training.examples) / trainer.model.input_rate
+    connection.send((seconds, useful_operations(trainer), trainer.sizing.precision))
 
 
 def row(exp, preset, device):
-    config, team, random = with_defaults(load_config(preset), False), Team(device), np.random.default_rng(0)
-    model, training, dev, _ = TrainingData(Workspace(exp), config).prepare(device)
-    trainer = Trainer(model, training, dev, choose_sizing(model, training, team), team)
-    batches = trainer.plan(1)
-
-    def inputs(batch):
-        return augment(training.features.batch([example.id for example in batch.examples])[0], batch, config, random)
-
-    loops = {"float32": plain_loop(trainer.learner, inputs, batches, False)}
-    if trainer.sizing.precision == "bfloat16":
-        loops["bfloat16"] = plain_loop(trainer.learner, inputs, batches, True)
-    seconds = median_seconds(loops | {"asrkit": partial(our_epoch, trainer, batches)}, rounds=3)
-    audio, ours = sum(sum(batch.frames) for batch in batches) / model.input_rate, seconds["asrkit"]
-    rate = useful_operations(trainer.learner, inputs, batches) / ours
-    peak = matrix_rate(device, getattr(torch, trainer.sizing.precision))
+    loops = {"autocast": (plain_loop, True)} if has_fast_bfloat16(device) else {}
+    loops |= {"plain": (plain_loop, False), "adamw": (our_loop, "adamw"), "muon": (our_loop, "muon")}
+    context, asks = multiprocessing.get_context("spawn"), {}
+    for name, (loop, option) in loops.items():
+        near, far = context.Pipe()
+        context.Process(target=serve, args=(far, loop, exp, preset, str(device), option), daemon=True).start()
+        asks[name] = lambda near=near: near.send(None) or near.recv()
+    seconds = median_seconds(asks, ROUNDS)
+    audio, operations, precision = [ask() for ask in asks.values()][-1]
+    rate, peak = operations / seconds["muon"], matrix_rate(device, getattr(torch, precision))
     return [
         f"`{preset}`",
-        *(f"{audio / seconds[name]:,.0f}" if name in seconds else "" for name in ("float32", "bfloat16", "asrkit")),
-        " and ".join(f"{seconds[name] / ours:.1f}x" for name in loops),
+        *(f"{audio / seconds[name]:,.0f}" if name in seconds else "" for name in ("plain", "autocast")),
+        *(f"{audio / seconds[name]:,.0f}, {seconds['plain'] / seconds[name]:.2f}x" for name in ("adamw", "muon")),
         f"{rate / 1e9:,.0f} of {peak / 1e9:,.0f} GFLOP/s, {rate / peak:.0%}",
     ]
 
@@ -135,7 +158,9 @@ def main():
     asrkit_json("prep", "sphinx", DATA / "an4", arguments.exp)
     print(describe(device))
     rows = [row(arguments.exp, preset, device) for preset in arguments.presets]
-    print_table(["Preset", "Plain loop", "With autocast", "asrkit", "Ratios", "Share of the matrix rate"], rows)
+    print_table(
+        ["Preset", "Plain loop", "With autocast", "asrkit, AdamW", "asrkit, Muon", "Share of the matrix rate"], rows
+    )
 
 
 if __name__ == "__main__":

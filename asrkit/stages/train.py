@@ -6,7 +6,7 @@ import msgspec
 
 from asrkit.config import Config, config_of, flat_settings
 from asrkit.console import inform
-from asrkit.devices import describe, has_fast_bfloat16
+from asrkit.devices import describe, has_fast_bfloat16, reuse_between_steps
 from asrkit.errors import AsrkitError, name_some
 from asrkit.experiment import DEV_UTTERANCES, METRICS_FILE, SNAPSHOTS
 from asrkit.formats.lines import write_lines
@@ -156,6 +156,7 @@ def train(
     """An unfinished model of this name resumes. One with other settings or data is replaced only on request."""
     if tensorboard:
         tensorboard_writer()
+    reuse_between_steps()
     with joined_team(device_name) as team:
         workspace = Workspace(root, None if team.leads else WHOLE)
         check_settings(workspace, config, name)

@@ -43,7 +43,7 @@ class TrainingData:
         # Two sets may use the same ids.
         self._prefixes = {name: f"{name}/" * (name != self.sets[0]) for name in self.sets}
         wants_phones = config.criterion.phone_weight and not self.as_phones
-        has_lexicon = workspace.lexicon_file.exists()
+        has_lexicon = wants_phones and workspace.lexicon
         self._with_phones = [name for name in self.sets if wants_phones and (has_lexicon or workspace.has_phones(name))]
 
     def _joined(self, read: Callable[[str], Mapping[str, Value]]) -> dict[str, Value]:

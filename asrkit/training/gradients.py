@@ -96,15 +96,14 @@ class Gradients:
             for part in parts:
                 part.weight *= self.team.size
         pairs = list(zip([self.learner, *self._twins], parts, strict=False))[bool(self._together) :]
-        total, outcomes = None, []
+        total: tuple[Tensor, ...] = ()
+        outcomes = []
         for gradients, outcome in threads.run(partial(self._alone, *pair, share_done) for pair in pairs):
             outcomes.append(outcome)
-            if total is None:  # two may share their memory, and the fused optimiser needs its parameter's layout
-                total = [gradient.clone(memory_format=torch.contiguous_format) for gradient in gradients]
-            else:
-                torch._foreach_add_(total, list(gradients))
+            total = torch._foreach_add(total, tuple(gradients)) if total else tuple(gradients)
         for index, tensor in enumerate(self.parameters):
-            tensor.grad = total[index] if total else None
+            # Autograd may give two parameters one tensor, and the fused optimiser needs each in its parameter's layout.
+            tensor.grad = total[index].to(tensor.dtype, copy=len(pairs) == 1).contiguous() if total else None
         if self._together:  # this pass adds to the sum so far, and shares the result
             objective, outcome = self._objective(self._together, parts[0], share_done)
             objective.backward()

@@ -118,9 +118,8 @@ class Trainer:
         while tally.batches < len(batches):
             try:
                 for parts in self.steps(epoch, batches, tally.batches):
-                    must_stop = self.step(
-                        batches[tally.batches], parts, epoch - 1 + (tally.batches + 0.5) / len(batches)
-                    )
+                    epochs_done = epoch - 1 + (tally.batches + 0.5) / len(batches)
+                    must_stop = self.step(batches[tally.batches], parts, epochs_done)
                     advance(1 / len(batches))
                     self._between_steps(epoch, tally.batches / len(batches), must_stop)
             except torch.OutOfMemoryError as error:

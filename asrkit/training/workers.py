@@ -83,13 +83,13 @@ class Team:
 def joined_team(device_name: str) -> Iterator[Team]:
     """Under torchrun, all of its processes, each on the GPU of its local rank if there are GPUs. Else only this one."""
     device = choose_device(device_name)
-    if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
+    if "RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         yield Team(device)
         return
     if device.type == "cuda":
         if device.index is not None:
             raise AsrkitError("under torchrun each process has its own GPU; choose them with CUDA_VISIBLE_DEVICES")
-        torch.cuda.set_device(device := choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
+        torch.cuda.set_device(device := choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}"))
     # What is on the host goes by gloo, so that nothing waits for a GPU.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     team = Team(device, distributed.get_rank(), distributed.get_world_size())
