@@ -126,20 +126,23 @@ def serve(connection, loop, exp, preset, device_name, option):
         connection.send(finish(device))
     connection.recv()
     seconds = sum(example.frames for example in trainer.training.examples) / trainer.model.input_rate
-    connection.send((seconds, useful_operations(trainer), trainer.sizing.precision))
+    connection.send((seconds, useful_operations(trainer)))
 
 
 def row(exp, preset, device):
     loops = {"autocast": (plain_loop, True)} if has_fast_bfloat16(device) else {}
     loops |= {"plain": (plain_loop, False), "adamw": (our_loop, "adamw"), "muon": (our_loop, "muon")}
+    peak = matrix_rate(device, torch.bfloat16 if has_fast_bfloat16(device) else torch.float32)
     context, asks = multiprocessing.get_context("spawn"), {}
     for name, (loop, option) in loops.items():
         near, far = context.Pipe()
         context.Process(target=serve, args=(far, loop, exp, preset, str(device), option), daemon=True).start()
         asks[name] = lambda near=near: near.send(None) or near.recv()
     seconds = median_seconds(asks, ROUNDS)
-    audio, operations, precision = [ask() for ask in asks.values()][-1]
-    rate, peak = operations / seconds["muon"], matrix_rate(device, getattr(torch, precision))
+    audio, operations = [ask() for ask in asks.values()][-1]
+    for process in multiprocessing.active_children():
+        process.join()
+    rate = operations / seconds["muon"]
     return [
         f"`{preset}`",
         *(f"{audio / seconds[name]:,.0f}" if name in seconds else "" for name in ("plain", "autocast")),
