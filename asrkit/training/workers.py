@@ -1,11 +1,14 @@
 """The threads of one process, and the processes that torchrun starts, among which training divides its work."""
 
+import gc
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import TypeVar
 
 import torch
@@ -90,16 +93,20 @@ def joined_team(device_name: str) -> Iterator[Team]:
         if device.index is not None:
             raise AsrkitError("under torchrun each process has its own GPU; choose them with CUDA_VISIBLE_DEVICES")
         torch.cuda.set_device(device := choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}"))
+    import_module("torch.distributed.nn")  # imported later, its default arguments would hold on to the group
     # What is on the host goes by gloo, so that nothing waits for a GPU.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    warnings.filterwarnings("ignore", "Grad strides do not match")  # only along a convolution's one input channel
     team = Team(device, distributed.get_rank(), distributed.get_world_size())
     if not team.leads:
         silence()
     try:
         yield team
+        distributed.barrier()  # gloo's threads abort the process if Python ends while they still hold tensors
     except RuntimeError as error:
         if isinstance(error, distributed.DistError) or "gloo" in str(error):  # its errors have no class of their own
             raise AsrkitError(f"process {team.rank} lost contact with another; the same command resumes") from error
         raise
     finally:
+        gc.collect()  # DistributedDataParallel would keep the group and its threads alive
         distributed.destroy_process_group()

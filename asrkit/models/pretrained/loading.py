@@ -49,6 +49,14 @@ def _save(network: Network, path: Path) -> None:
         raise OSError(str(error)) from error
 
 
+def _stored(shape: Shape, layers: int, entry: Path) -> Network | None:
+    with suppress(OSError, RuntimeError, safetensors.SafetensorError):
+        weights = safetensors.torch.load_file(entry / "int8.safetensors")
+        (network := _new_network(shape, layers, weights)).use_int8()
+        return _filled(network, weights)
+    return None
+
+
 def load_network(
     shape: Shape,
     layers: int,
@@ -60,11 +68,8 @@ def load_network(
 ) -> Network:
     """`read` gives the weights, which follow from the files in `sources`."""
     entry = cache_entry("networks", sources, (_LAYOUT, shape, layers, has_head, has_exact_int8()))
-    if precision == "int8":
-        with suppress(OSError, RuntimeError, safetensors.SafetensorError):
-            weights = safetensors.torch.load_file(entry / "int8.safetensors")
-            (network := _new_network(shape, layers, weights)).use_int8()
-            return _filled(network, weights)
+    if precision == "int8" and (stored := _stored(shape, layers, entry)):
+        return stored
     try:
         network = _filled(_new_network(shape, layers, weights := read()), weights)
     except RuntimeError as error:
@@ -75,6 +80,6 @@ def load_network(
         inform("Converting the network to 8 bits, once.")
         network.use_int8([torch.from_numpy(samples) for samples in example_speech(_EXAMPLES)])
         fill_entry(entry, lambda directory: _save(network, directory / "int8.safetensors"), NETWORKS_KEPT)
-    else:
-        network.use_floats(precision)
+        return _stored(shape, layers, entry) or network  # so that the first run rounds as later ones do
+    network.use_floats(precision)
     return network.to(device)
