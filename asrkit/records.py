@@ -10,8 +10,8 @@ Transcripts = dict[str, list[str]]  # utterance id -> words or phones
 Metric = Literal["wer", "cer", "per"]
 TopologyKind = Literal["standard", "no_blank", "sub_units", "blank_per_symbol"]
 Precision = Literal["auto", "int8", "bfloat16", "float16", "float32"]
-OutputFormat = Literal["txt", "json", "srt", "vtt", "ctm", "textgrid"]
-AlignmentFormat = Literal["json", "ctm", "textgrid", "srt", "vtt"]
+OutputFormat = Literal["txt", "json", "srt", "vtt", "ctm", "textgrid", "eaf"]
+AlignmentFormat = Literal["json", "ctm", "textgrid", "eaf", "srt", "vtt"]
 LmUnits = Literal["words", "phones", "tokens"]
 Summary = dict[str, Any]  # what a stage or a score found, as it is written to JSON
 
@@ -58,6 +58,8 @@ class Utterance:
     phones: list[str] | None = None
     word_times: list[Interval] | None = None
     phone_times: list[Interval] | None = None
+    channel: int | None = field(default=None, repr=False)  # from 1; None for all of them, mixed
+    fault: str = field(default="", repr=False)  # why a reader found it unusable, with the file, line and remedy
 
     @property
     def recording(self) -> str:
@@ -72,3 +74,5 @@ class Corpus:
     phone_map: PhoneMap = field(default_factory=dict)
     language_model: Path | None = None  # an ARPA file
     notes: list[str] = field(default_factory=list)  # printed with every score on this corpus
+    problems: list[str] = field(default_factory=list)  # what leaving an utterance out would not mend
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # what is no utterance: its kind -> its names

@@ -6,6 +6,8 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from asrkit.errors import AsrkitError
@@ -15,6 +17,17 @@ _GZIP_MARK = b"\x1f\x8b"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
 # Editors leave these behind: byte-order marks of joined files, zero-width spaces, soft hyphens, DOS's EOF.
 _INVISIBLE = re.compile("[\ufeff\u200b\u00ad\x1a]")
+_stated_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+
+
+@contextmanager
+def text_encoding(name: str | None) -> Iterator[None]:
+    """Files read in this block have the encoding that the user named. Our own, being UTF-8, are read outside it."""
+    token = _stated_encoding.set(name)
+    try:
+        yield
+    finally:
+        _stated_encoding.reset(token)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -32,7 +45,7 @@ def read_bytes(path: Path) -> bytes:
 def decode_text(path: Path, content: bytes) -> str:
     """UTF-8, UTF-16 or UTF-32, with any line ending. Legacy encodings are ambiguous, so they are refused."""
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode(_stated_encoding.get() or json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise AsrkitError(f"{path}, line {line}: the encoding is not UTF-8; save the file as UTF-8") from error
