@@ -21,6 +21,28 @@ def _parse_shard(text: str) -> Shard:
     return Shard(int(match[1]), int(match[2]))
 
 
+def _parse_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise BadParameter(f"{name!r} is not a text encoding; Windows's are cp1250 to cp1258, cp932 and gbk") from None
+    return name
+
+
+Encoding = Annotated[
+    str | None,
+    Option(
+        "--encoding",
+        metavar="NAME",
+        parser=_parse_encoding,
+        help="The text files' encoding, such as cp1252.",
+        show_default="UTF-8, UTF-16 or UTF-32",
+    ),
+]
+Channel = Annotated[
+    int | None,
+    Option("--channel", metavar="N", min=1, help="Use only this channel; 1 is the left.", show_default="their mean"),
+]
 Exp = Annotated[Path, Argument(metavar="EXP", help="The experiment directory.", show_default=False)]
 OptionalExp = Annotated[Path | None, Argument(metavar="[EXP]", help="The experiment directory.", show_default=False)]
 Language = Annotated[
