@@ -51,7 +51,7 @@ def one_hot_features(symbols: Mapping[str, Sequence[int]], config: FeatureConfig
 
 def read_utterance(utterance: Utterance, sample_rate: int) -> tuple[NDArray[np.float32], float]:
     """The samples at the given rate, and the seconds that they last."""
-    samples, rate = read_audio(utterance.audio, *(utterance.segment or ())[1:])
+    samples, rate = read_audio(utterance.audio, *(utterance.segment or ())[1:], channel=utterance.channel)
     seconds = len(samples) / rate
     if rate != sample_rate and len(samples):
         from asrkit.features.resampling import resample

@@ -61,10 +61,14 @@ class Recognizer:
         )
 
     def transcribe_each(
-        self, paths: Iterable[FilePath], on_progress: Callable[[float], None] = lambda seconds: None
+        self,
+        paths: Iterable[FilePath],
+        on_progress: Callable[[float], None] = lambda seconds: None,
+        channel: int | None = None,
     ) -> Iterator[Transcript]:
         """Transcripts in order, as they are ready. A file that cannot be read gives one with its `error`."""
-        for recording, pieces in score_recordings(self.model, (Recording(Path(path)) for path in paths)):
+        recordings = (Recording(Path(path), channel=channel) for path in paths)
+        for recording, pieces in score_recordings(self.model, recordings):
             words: list[Interval] = []
             reported = 0.0
             for passage in filter(None, decode_pieces(pieces, self.model, self._decoder)):
@@ -77,8 +81,9 @@ class Recognizer:
             else:
                 yield Transcript(str(recording.audio), recording.seconds, list(_on_its_clock(words, recording)))
 
-    def transcribe(self, paths: FilePath | Iterable[FilePath]) -> list[Transcript]:
+    def transcribe(self, paths: FilePath | Iterable[FilePath], channel: int | None = None) -> list[Transcript]:
         """One transcript a path. If any file cannot be read, an AsrkitError names them all."""
-        transcripts = list(self.transcribe_each([paths] if isinstance(paths, str | os.PathLike) else paths))
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        transcripts = list(self.transcribe_each(listed, channel=channel))
         raise_problems(transcript.error for transcript in transcripts if transcript.error)
         return transcripts

@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike
 from asrkit.errors import AsrkitError
 from asrkit.features.resampling import rate_ratio, resample_blocks
 from asrkit.features.store import Matrix
-from asrkit.formats.audio import audio_length, read_blocks
+from asrkit.formats.audio import RATES, audio_length, read_blocks
 from asrkit.models.interface import Samples, SpeechModel
 from asrkit.recognition.batches import run_in_batches
 from asrkit.recognition.seams import Scores, joined
 from asrkit.recognition.windows import cut_windows
+from asrkit.records import Utterance
 
-RATES = range(1000, 768_001)  # Hz; anything else is a damaged header
 _UNHEARD = -20.0  # the log-probability of a label in silence, which alignment may still have to pay
 
 
@@ -28,9 +28,14 @@ class Recording:
     audio: Path
     start: float = 0.0
     end: float | None = None
+    channel: int | None = None  # from 1; None for all of them, mixed
     seconds: float = 0.0
     stretch: float = 1.0  # its seconds for each of the model's; not 1 only if its rate could not be converted exactly
     error: AsrkitError | None = None
+
+    @classmethod
+    def of(cls, utterance: Utterance) -> "Recording":
+        return cls(utterance.audio, *(utterance.segment or ())[1:], channel=utterance.channel)
 
     def blocks(self, rate: int) -> Iterator[Samples]:
         own_rate = audio_length(self.audio)[1]
@@ -40,7 +45,7 @@ class Recording:
 
         def counted() -> Iterator[Samples]:
             samples = 0
-            for block in read_blocks(self.audio, self.start, self.end):
+            for block in read_blocks(self.audio, self.start, self.end, self.channel):
                 samples += len(block)
                 self.seconds = samples / own_rate
                 yield block

@@ -86,8 +86,7 @@ class _FromAudio(ScoredSet):
     def _scores(self, groups: Groups) -> Iterator[tuple[str, Matrix]]:
         problems = []
         for group in groups:
-            chosen = map(self._by_id.__getitem__, group)
-            recordings = (Recording(utterance.audio, *(utterance.segment or ())[1:]) for utterance in chosen)
+            recordings = (Recording.of(self._by_id[key]) for key in group)
             for key, (recording, pieces) in zip(group, score_recordings(self.model, recordings), strict=True):
                 log_probs = as_one_matrix(pieces, self.model, self._dtype)
                 self.utterances[key] = recording.seconds
