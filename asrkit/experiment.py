@@ -19,9 +19,9 @@ STANDARD_SETS = ("train", "dev", "test")
 STAGE_PATTERNS = "data/* lang features/*/* models/* lm/* decode/*/*/* decode/*/*/*/* align/*/* report".split()
 
 SYMBOLS_TABLE = "symbols"  # the toy task's input, where other sets have wav.scp
+DROPPED_TEXT = "dropped_text"  # the transcripts of the utterances that `prep` left out of a set
 
-METRICS_FILE, SNAPSHOTS, DROPPED_TEXT = "dropped_text"  # the transcripts of the utterances that `prep` left out of a set
-DEV_UTTERANCES = "metrics.jsonl", "snapshots", "dev_utterances"  # in a model's directory
+METRICS_FILE, SNAPSHOTS, DEV_UTTERANCES = "metrics.jsonl", "snapshots", "dev_utterances"  # in a model's directory
 ARPA_FILE = "lm.arpa"  # in a language model's
 CORPUS_LM = "corpus"  # the name of one that came with the corpus
 
