@@ -1,23 +1,32 @@
 """Text files as numbered lines."""
 
+import codecs
 import gzip
+import io
 import json
+import os
 import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 
 from asrkit.errors import AsrkitError
 from asrkit.records import SPACE
 
+MOST_LINE_BYTES = 16 << 20
+MOST_TEXT_BYTES = 8 << 30
+MOST_EXPANSION, ALWAYS_UNPACKED = 100, 64 << 20  # gzip shrinks real text less than tenfold
+_CHUNK_BYTES = 1 << 20
 _GZIP_MARK = b"\x1f\x8b"
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_LINE_END = re.compile(rb"[\n\r]|\Z")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
 # Editors leave these behind: byte-order marks of joined files, zero-width spaces, soft hyphens, DOS's EOF.
 _INVISIBLE = re.compile("[\ufeff\u200b\u00ad\x1a]")
-_stated_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+_stated_encoding: ContextVar[str | None] = ContextVar("encoding")  # unset where the command has no --encoding
 
 
 @contextmanager
@@ -30,33 +39,76 @@ def text_encoding(name: str | None) -> Iterator[None]:
         _stated_encoding.reset(token)
 
 
-def read_bytes(path: Path) -> bytes:
-    """Its content, unpacked if it is gzipped."""
-    content = path.read_bytes()
+def _binary_size(count: int) -> str:
+    return f"{count >> 30} GiB" if count >> 30 else f"{count >> 20} MiB" if count >> 20 else f"{count >> 10} KiB"
+
+
+def _chunks(path: Path, most_bytes: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        size, done = os.fstat(file.fileno()).st_size, 0  # a pipe's size is 0
+        is_packed = file.peek(2).startswith(_GZIP_MARK)
+        most_unpacked = max(ALWAYS_UNPACKED, MOST_EXPANSION * size) if is_packed and size else most_bytes
+        stream = gzip.GzipFile(fileobj=file) if is_packed else file
+        while chunk := stream.read1(_CHUNK_BYTES):
+            if max(size, done := done + len(chunk)) > most_bytes:
+                raise AsrkitError(f"{path} is over the limit of {_binary_size(most_bytes)}; is it the right file?")
+            if done > most_unpacked:
+                raise AsrkitError(f"{path} unpacks to over {MOST_EXPANSION} times its size; if it is text, gunzip it")
+            yield chunk
+
+
+def read_bytes(path: Path, most_bytes: int = MOST_TEXT_BYTES, most_line_bytes: int = MOST_LINE_BYTES) -> bytes:
+    """A text file's content, unpacked if it is gzipped. Reading stops as soon as a limit is passed."""
+    content, line_start = io.BytesIO(), 0
+
+    def at_this_line(cause: str) -> AsrkitError:
+        line = content.getvalue().count(b"\n") + 1
+        return AsrkitError(f"{path}, line {line}: {cause}")
+
     try:
-        return gzip.decompress(content) if content.startswith(_GZIP_MARK) else content
+        for chunk in _chunks(path, most_bytes):
+            offset, last_end = content.tell(), max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+            room = most_line_bytes - (offset - line_start)
+            if len(chunk) > room and next(_LINE_END.finditer(chunk)).start() > room:
+                limit = _binary_size(most_line_bytes)
+                raise at_this_line(f"it is over the limit of {limit} a line; if this is text, break it into lines")
+            line_start = offset + last_end + 1 if last_end >= 0 else line_start
+            content.write(chunk)
     except EOFError as error:
-        line = zlib.decompressobj(wbits=31).decompress(content).count(b"\n") + 1
-        raise AsrkitError(f"{path}, line {line}: the compressed file ends here, so it is truncated") from error
+        raise at_this_line("the compressed file ends here, so it is truncated") from error
     except (gzip.BadGzipFile, zlib.error) as error:
         raise AsrkitError(f"{path} is a damaged gzip file: {error}") from error
+    return content.getvalue()
+
+
+def _refuse_utf8(path: Path, content: bytes, stated: str) -> None:
+    """Most legacy encodings take any bytes, so a UTF-8 file among the others would turn into nonsense."""
+    with suppress(UnicodeError):
+        if not content.isascii() and content.decode() and not codecs.lookup(stated).name.startswith("utf-8"):
+            raise AsrkitError(f"{path} is UTF-8, not {stated}; save every file as UTF-8, and leave out --encoding")
 
 
 def decode_text(path: Path, content: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ending. Legacy encodings are ambiguous, so they are refused."""
+    """UTF-8, UTF-16 or UTF-32, or the stated encoding where there is no byte-order mark, with any line ending."""
+    stated = None if content.startswith(_BYTE_ORDER_MARKS) else _stated_encoding.get(None)
+    encoding = stated or json.detect_encoding(content)
+    if stated:
+        _refuse_utf8(path, content, stated)
     try:
-        text = content.decode(_stated_encoding.get() or json.detect_encoding(content))
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise AsrkitError(f"{path}, line {line}: the encoding is not UTF-8; save the file as UTF-8") from error
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        option = ", or name its encoding with --encoding NAME, such as cp1252" * (_stated_encoding in copy_context())
+        name = stated or encoding.removesuffix("-sig").upper()
+        raise AsrkitError(f"{path}, line {line}: the encoding is not {name}; save the file as UTF-8{option}") from error
     if control := _CONTROL_CHARACTER.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise AsrkitError(f"{path}, line {line}: control character {control[0]!r}; is this a text file?")
     return _INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path) -> str:
-    return decode_text(path, read_bytes(path))
+def read_text(path: Path, most_bytes: int = MOST_TEXT_BYTES, most_line_bytes: int = MOST_LINE_BYTES) -> str:
+    return decode_text(path, read_bytes(path, most_bytes, most_line_bytes))
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
