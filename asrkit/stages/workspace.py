@@ -60,6 +60,11 @@ def produce(
     return StageResult(directory, wanted.summary, skipped=False)
 
 
+def _entries(path: Path) -> list[str]:
+    """One a line, in a file that need not exist."""
+    return [line for _, line in read_lines(path)] if path.exists() else []
+
+
 class Workspace(Experiment):
     """An experiment as one command sees it. With a shard, that command is one of several, and takes no lock."""
 
@@ -69,6 +74,7 @@ class Workspace(Experiment):
         self.digests = Digests(self.root)
         self.phones_file = self.lang / "phones.txt"
         self.phone_map_file = self.lang / "phone_map"
+        self.units_file, self.noise_file = self.lang / "units.txt", self.lang / "noise.txt"
 
     def record(self, stage: str, settings: dict[str, Any], inputs: Iterable[Path]) -> StageRecord:
         return new_record(stage, settings, self.digests.inputs(inputs))
@@ -114,7 +120,15 @@ class Workspace(Experiment):
 
     @cached_property
     def phone_inventory(self) -> list[str]:
-        return [line for _, line in read_lines(self.phones_file)] if self.phones_file.exists() else []
+        return _entries(self.phones_file)
+
+    @cached_property
+    def unit_inventory(self) -> list[str]:
+        return _entries(self.units_file)
+
+    @cached_property
+    def noise_markers(self) -> list[str]:
+        return _entries(self.noise_file)
 
     def has_phones(self, set_name: str) -> bool:
         return (self.prepared(set_name) / "phones").exists()
@@ -160,8 +174,7 @@ class Workspace(Experiment):
 
     def utterances_set_aside(self, model: Path) -> list[str]:
         """Those of train that stood in for a dev set when the model was trained."""
-        path = model / DEV_UTTERANCES
-        return [key for _, key in read_lines(path)] if path.exists() else []
+        return _entries(model / DEV_UTTERANCES)
 
     def unfinished_models(self) -> list[Path]:
         started = sorted(self.root.glob(f"models/[!.]*/{UNFINISHED_RECORD}"))
