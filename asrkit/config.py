@@ -1,31 +1,38 @@
 """Settings: the defaults here, then a YAML file or preset, then KEY=VALUE overrides."""
 
-import difflib
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 import yaml
 from msgspec import Meta
+from msgspec.structs import asdict
 
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.errors import AsrkitError, gathering, raise_problems
 from asrkit.features.framing import Framing
-from asrkit.formats.lines import read_text
+from asrkit.formats.yaml_settings import Given, is_null, read_override, read_settings, value_of
 from asrkit.records import TOY_SYMBOLS, TopologyKind
 
 _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # wheel, checkout
 
-Count = Annotated[int, Meta(ge=0)]
-Size = Annotated[int, Meta(ge=1)]
+# The upper bounds are far beyond real use. They catch a slip before it takes all the memory.
+MOST_SIZE = 1_000_000
+MOST_LAYERS_BY_SQUARED_WIDTH = 250_000_000  # about two billion parameters
+Count = Annotated[int, Meta(ge=0, le=MOST_SIZE)]
+Size = Annotated[int, Meta(ge=1, le=MOST_SIZE)]
+SmallCount = Annotated[int, Meta(ge=0, le=1024)]
+SmallSize = Annotated[int, Meta(ge=1, le=1024)]
+Words = Annotated[tuple[str, ...], Meta(min_length=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 UnitKind = Literal["phones", "characters", "bpe"]
 Storage = Literal["float32", "float16"]
 Activation = Literal["relu", "prelu", "maxout"]
-WaveformBlock = tuple[Size, Size, Size]  # filters, width, pool
+WaveformBlock = tuple[SmallSize, Annotated[int, Meta(ge=1, le=16384)], SmallSize]  # filters, width, pool
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -88,15 +95,15 @@ class UnitConfig(Section, frozen=True):
 class ModelConfig(Section, frozen=True):
     front_end: Literal["conv", "stack", "deep_conv", "waveform", "pretrained"] = "conv"
     stride: Literal[1, 2, 3, 4, 6] = 3
-    channels: Size = 32
-    context: Count = 0
-    conv_layers: Size = 10
+    channels: SmallSize = 32
+    context: SmallCount = 0
+    conv_layers: SmallSize = 10
     conv_dropout: Share | None = None
     waveform_blocks: Annotated[tuple[WaveformBlock, ...], Meta(min_length=1)] = ((40, 256, 160), (128, 5, 3))
     encoder: Literal["conv", "conv_bilstm", "bilstm", "lstm", "mlp", "conformer"] = "conv"
-    layers: Size = 5
+    layers: SmallSize = 5
     width: Size = 160
-    kernel: Size = 7
+    kernel: SmallSize = 7
     pool: Literal[1, 2] = 1
     heads: Size = 4
     activation: Activation = "relu"
@@ -104,6 +111,8 @@ class ModelConfig(Section, frozen=True):
     initial_range: Positive | None = None
 
     def __post_init__(self) -> None:
+        if self.layers * self.width**2 > MOST_LAYERS_BY_SQUARED_WIDTH:
+            raise ValueError(f"{self.layers} layers of width {self.width} would be billions of parameters; lower them")
         if self.kernel % 2 == 0:
             raise ValueError(f"kernel must be odd, to centre on a frame, not {self.kernel}")
         if self.encoder == "conformer" and self.width % (2 * self.heads):
@@ -146,18 +155,18 @@ class AugmentConfig(Section, frozen=True):
     warp: Share = 0.1
     bend: Share = 0.0125
     colour: Share = 0.15
-    frequency_masks: Count = 2
+    frequency_masks: SmallCount = 2
     frequency_mask_share: Share = 0.15
     time_masks_per_second: Annotated[float, Meta(ge=0, le=100)] = 1.0
     time_mask_frames: Count = 10
 
 
 class TrainingConfig(Section, frozen=True):
-    sets: Annotated[tuple[str, ...], Meta(min_length=1)] = ("train",)
+    sets: Words = ("train",)
     epochs: Size | None = None
     batch_seconds: Positive | None = None
     batch_utterances: Size | None = None
-    batch_parts: Size | None = None
+    batch_parts: SmallSize | None = None
     optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: Positive = 3e-3
     warmup: Share = 0.1
@@ -173,7 +182,7 @@ class TrainingConfig(Section, frozen=True):
     dev_share: Annotated[float, Meta(gt=0, lt=1)] = 0.08
     start_from: str | None = None
     snapshots: bool = True
-    seed: Count = 1
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
 
 
 class Config(Section, frozen=True):
@@ -189,47 +198,61 @@ class Config(Section, frozen=True):
 
 # How a model was trained if its files lack these settings. Any other that they lack has its default.
 _UNSTATED = Config(
-    criterion=CriterionConfig(phone_weight=0),
-    augment=AugmentConfig(jitter=0, bend=0, colour=0),
+    criterion=CriterionConfig(phone_weight=0.0),
+    augment=AugmentConfig(jitter=0.0, bend=0.0, colour=0.0),
     training=TrainingConfig(optimiser="adamw"),
 )
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML keeps only the last of two equal keys, which would drop a section in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+_TYPES = {
+    f"{section.name}.{field.name}": field.type
+    for section in msgspec.structs.fields(Config)
+    for field in msgspec.structs.fields(section.type)
+}
+_TEXT_KEYS = [key for key, kind in _TYPES.items() if kind == str | None]
+_WORD_LIST_KEYS = [key for key, kind in _TYPES.items() if kind == Words]
 
 
-def _parse_yaml(text: str, origin: str) -> Any:
-    try:
-        return yaml.load(text, _UniqueKeyLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise AsrkitError(f"{origin}{line}: not valid YAML: {error.problem}") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise AsrkitError(f"{origin}: not valid YAML: {error}") from error
-
-
-def dotted(sections: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+def dotted(sections: dict[str, dict[str, Any]]) -> Iterator[tuple[str, Any]]:
     """{"model": {"width": 8}} gives ("model.width", 8)."""
-    for name, section in sections.items():
-        if isinstance(section, dict):
-            yield from ((f"{name}.{key}", value) for key, value in section.items())
-        elif section is not None or name not in Config.__struct_fields__:
-            yield str(name), section
+    return ((f"{name}.{key}", value) for name, section in sections.items() for key, value in section.items())
 
 
-def _unknown_key(key: str, known: Sequence[str], origin: str) -> str:
-    same_ending = [name for name in known if name.split(".")[1] == key.split(".")[-1]]
-    nearest = same_ending or difflib.get_close_matches(key, known, n=1, cutoff=0)
-    return f"{origin}: there is no setting {key!r}; did you mean {' or '.join(nearest)}?"
+def _nearest(key: str) -> str:
+    """The last part counts most, since a right name is often in the wrong section."""
+    section, _, name = key.lower()[:100].rpartition(".")
+
+    def likeness(known: str) -> float:
+        known_section, known_name = known.split(".")
+        return 2 * SequenceMatcher(a=name, b=known_name).ratio() + SequenceMatcher(a=section, b=known_section).ratio()
+
+    return " or ".join([known for known in _TYPES if known.endswith(f".{name}")] or [max(_TYPES, key=likeness)])
+
+
+def _unknown(item: Given) -> str:
+    sections = Config.__struct_fields__
+    if item.key in sections:
+        settings = ", ".join(key for key in _TYPES if key.startswith(f"{item.key}."))
+        return f"{item.origin}: {item.key} is a section, whose settings are {settings}"
+    if isinstance(item.node, yaml.MappingNode) and "." not in item.key:
+        nearest = get_close_matches(item.key.lower()[:100], sections, n=1, cutoff=0)[0]
+        return f"{item.origin}: there is no section {item.key!r}; did you mean {nearest}?"
+    return f"{item.origin}: there is no setting {item.key!r}; did you mean {_nearest(item.key)}?"
+
+
+def _checked_value(item: Given) -> Any:
+    is_text, is_list = item.key in _TEXT_KEYS, item.key in _WORD_LIST_KEYS
+    value = value_of(item.node, as_words=is_list or (is_text and not is_null(item.node)))
+    if is_list and isinstance(value, str):  # as in train,extra
+        value = value.replace(",", " ").split()
+    try:
+        return msgspec.convert(value, _TYPES[item.key], strict=is_text)  # lax, so that 1e3 can be an integer
+    except (msgspec.ValidationError, UnicodeError) as error:
+        choices = getattr(msgspec.inspect.type_info(_TYPES[item.key]), "values", ())
+        remedy = f"; choose from {', '.join(map(str, choices))}" * bool(choices)
+        raise AsrkitError(
+            f"{item.origin}: setting {item.key}: {str(error).partition(' - at `$')[0]}{remedy}"
+        ) from error
 
 
 def _config_file(name: str) -> Path:
@@ -241,39 +264,39 @@ def _config_file(name: str) -> Path:
     return presets[name]
 
 
+def _given(source: str | None, overrides: Sequence[str], problems: list[str]) -> dict[str, Given]:
+    given: dict[str, Given] = {}
+    with gathering(problems):
+        for item in read_settings(_config_file(source), source, Config.__struct_fields__) if source is not None else ():
+            if given.setdefault(item.key, item) is not item:
+                problems.append(f"{item.origin}: {item.key} is given twice")
+    for override in overrides:
+        with gathering(problems):
+            item = read_override(override, _TEXT_KEYS)
+            given[item.key] = item
+    return given
+
+
 def load_config(source: str | None = None, overrides: Sequence[str] = (), defaults: Config | None = None) -> Config:
     """`source` is a YAML file or a preset's name."""
-    given: list[tuple[str, Any, str]] = []  # key, value, origin
-    if source is not None:
-        sections = _parse_yaml(read_text(_config_file(source)), source) or {}
-        if not isinstance(sections, dict):
-            raise AsrkitError(f"{source}: expected sections such as 'training:', each with its settings")
-        given += [(key, value, source) for key, value in dotted(sections)]
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals or not text.strip():
-            raise AsrkitError(f"{override!r} is not KEY=VALUE, as in training.epochs=20")
-        given.append((key.strip(), _parse_yaml(text, override), override))
-
-    settings = msgspec.to_builtins(defaults or Config())
-    known = [key for key, _ in dotted(settings)]
-    raise_problems(_unknown_key(key, known, origin) for key, _, origin in given if key not in known)
-    for key, value, _ in given:
-        section, name = key.split(".")
-        is_list = key == "training.sets" and not isinstance(value, list)  # as in train,extra
-        settings[section][name] = re.split(r"[,\s]+", str(value).strip()) if is_list else value
-    try:
-        return msgspec.convert(settings, Config, strict=False)  # lax, since YAML reads 1e-3 as text
-    except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        raise AsrkitError(f"setting {place.rstrip('`')}: {cause}{_choices(place.rstrip('`'))}") from error
-
-
-def _choices(key: str) -> str:
-    kind: Any = msgspec.inspect.type_info(Config)
-    for name in key.partition("[")[0].split("."):
-        kind = next(field.type for field in kind.fields if field.name == name)
-    return f"; choose from {', '.join(map(str, kind.values))}" if hasattr(kind, "values") else ""
+    problems: list[str] = []
+    given, config = _given(source, overrides, problems), defaults or Config()
+    changes: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, item in given.items():
+        with gathering(problems):
+            if key not in _TYPES:
+                raise AsrkitError(_unknown(item))
+            section, name = key.split(".")
+            changes[section][name] = _checked_value(item)
+    for section, values in changes.items():
+        earlier = getattr(config, section)
+        try:
+            config = msgspec.structs.replace(config, **{section: type(earlier)(**asdict(earlier) | values)})
+        except ValueError as error:  # settings that do not go together
+            keys = [f"{section}.{name}" for name in values if name in str(error)] or [f"{section}.{[*values][-1]}"]
+            problems.append(f"{given[keys[0]].origin}: {section}: {error}")
+    raise_problems(problems)
+    return config
 
 
 def config_of(settings: dict[str, Any]) -> Config:
