@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from asrkit.errors import AsrkitError
 from asrkit.features.resampling import rate_ratio, resample_blocks
 from asrkit.features.store import Matrix
-from asrkit.formats.audio import RATES, audio_length, read_blocks
+from asrkit.formats.audio import audio_length, read_blocks
 from asrkit.models.interface import Samples, SpeechModel
 from asrkit.recognition.batches import run_in_batches
 from asrkit.recognition.seams import Scores, joined
@@ -39,8 +39,6 @@ class Recording:
 
     def blocks(self, rate: int) -> Iterator[Samples]:
         own_rate = audio_length(self.audio)[1]
-        if own_rate not in RATES:
-            raise AsrkitError(f"{self.audio}: its header gives a sample rate of {own_rate} Hz, which cannot be right")
         self.stretch = float(rate / (own_rate * rate_ratio(own_rate, rate)))
 
         def counted() -> Iterator[Samples]:
