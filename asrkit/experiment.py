@@ -1,7 +1,10 @@
 """The layout of an experiment directory."""
 
 import hashlib
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +12,7 @@ from typing import TYPE_CHECKING
 from asrkit.config import FeatureConfig, stored_config
 from asrkit.errors import AsrkitError
 from asrkit.models.pretrained.files import PublishedFiles, find_published
-from asrkit.stage_record import RECORD_NAME, read_record
+from asrkit.stage_record import RECORD_NAME, ReadOnlyError, locked, read_record
 
 if TYPE_CHECKING:
     from asrkit.text.units import Units
@@ -25,6 +28,7 @@ METRICS_FILE, SNAPSHOTS, DEV_UTTERANCES = "metrics.jsonl", "snapshots", "dev_utt
 ARPA_FILE = "lm.arpa"  # in a language model's
 CORPUS_LM = "corpus"  # the name of one that came with the corpus
 
+_PREPARING = ".preparing"  # marks a `prep` under way; with --set, a dash and the name follow
 _SAFE_NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 
 
@@ -92,7 +96,7 @@ def _outside_name(directory: Path, language: str | None = None) -> str:
 
 
 def _locate(wanted: str) -> ModelLocation | None:
-    directory: Path | None = Path(wanted).expanduser().resolve()
+    directory: Path | None = Path(os.path.expanduser(wanted)).resolve()  # noqa: PTH111 (Path's raises with no home)
     if directory and not ((directory / "model.safetensors").is_file() and (directory / RECORD_NAME).is_file()):
         directory = latest(Experiment(directory).models())
     if directory:
@@ -131,6 +135,8 @@ class Experiment:
         self.lexicon_file = self.lang / "lexicon.txt"
         self.report_page, self.report_plots = self.root / "report.html", self.root / "report"
         self.corpus = self.root / "corpus"  # where the demo's audio is unpacked
+        self.command_output = self.root / "command_output"  # the audio that a wav.scp's commands printed
+        self._has_waited_for_prep = False
 
     def data(self, set_name: str) -> Path:
         return self.root / "data" / checked_name(set_name, "set")
@@ -160,7 +166,33 @@ class Experiment:
     def default_preset(self) -> str | None:
         return "toy" if self.holds_symbols("train") else None
 
+    @contextmanager
+    def preparing(self, set_name: str | None) -> Iterator[None]:
+        """`prep` writes several directories, and a new train beside an old test could share its speakers."""
+        mark = self.root / (_PREPARING if set_name is None else f"{_PREPARING}-{checked_name(set_name, 'set')}")
+        self._has_waited_for_prep = True
+        with locked(self.root / "data"):
+            mark.touch()
+            yield
+            mark.unlink()
+
+    def unfinished_preps(self) -> list[str]:
+        """The command of each that is under way or was stopped."""
+        names = [mark.name[len(_PREPARING) + 1 :] for mark in sorted(self.root.glob(f"{_PREPARING}*"))]
+        return [f"`asrkit prep --set {name}`" if name else "`asrkit prep`" for name in names]
+
+    def _wait_for_prep(self) -> None:
+        if not self._has_waited_for_prep and self.unfinished_preps():
+            with suppress(ReadOnlyError), locked(self.root / "data"):
+                pass
+            if stopped := self.unfinished_preps():
+                raise AsrkitError(
+                    f"{stopped[0]} did not finish in {self.root}, so its sets may not agree; run it again"
+                )
+        self._has_waited_for_prep = True
+
     def require_sets(self) -> list[str]:
+        self._wait_for_prep()
         if not (names := self.sets()):
             raise AsrkitError(f"{self.root} holds no prepared data; run `asrkit prep` first")
         return names

@@ -12,6 +12,7 @@ TopologyKind = Literal["standard", "no_blank", "sub_units", "blank_per_symbol"]
 Precision = Literal["auto", "int8", "bfloat16", "float16", "float32"]
 OutputFormat = Literal["txt", "json", "srt", "vtt", "ctm", "textgrid", "eaf"]
 AlignmentFormat = Literal["json", "ctm", "textgrid", "eaf", "srt", "vtt"]
+Grouping = Literal["speaker", "recording", "utterance"]
 LmUnits = Literal["words", "phones", "tokens"]
 Summary = dict[str, Any]  # what a stage or a score found, as it is written to JSON
 
@@ -22,6 +23,7 @@ DEFAULT_ALIGNMENT_MODEL = "facebook/wav2vec2-base-960h"
 BUILTIN_MODEL = "builtin"  # alignment's own small network
 MISMATCH_ADVICE = "If it is the right text, give a --model for its language, or force it with --complete."
 TOY_SYMBOLS = 5  # the kinds of input symbol in the toy task
+COLUMN_ROLES = ("audio", "text", "speaker", "id", "start", "end", "duration", "set")  # in a table of utterances
 UNSPLIT = "all"  # the set that a reader fills when its source has no sets of its own
 
 
@@ -42,6 +44,24 @@ class AlignOptions(NamedTuple):
     device: str = "auto"
 
 
+@dataclass(frozen=True)
+class PrepOptions:
+    set_name: str | None = None
+    split_by: Grouping | None = None
+    dev_list: Path | None = None
+    test_list: Path | None = None
+    lexicon: Path | None = None
+    units: Path | None = None
+    noise: Path | None = None
+    channel: int | None = None
+    encoding: str | None = None
+    drop_bad: bool = False
+
+    @property
+    def lists(self) -> dict[str, Path]:
+        return {name: path for name, path in (("dev", self.dev_list), ("test", self.test_list)) if path}
+
+
 class Segment(NamedTuple):
     recording: str
     start: float
@@ -60,10 +80,17 @@ class Utterance:
     phone_times: list[Interval] | None = None
     channel: int | None = field(default=None, repr=False)  # from 1; None for all of them, mixed
     fault: str = field(default="", repr=False)  # why a reader found it unusable, with the file, line and remedy
+    origin: str = field(default="", repr=False)  # the file and line that list it, for messages
+    is_doubtful: bool = field(default=False, repr=False)  # its text may not match: fit to score, but not to train on
 
     @property
     def recording(self) -> str:
         return self.segment.recording if self.segment else self.id
+
+    @property
+    def has_speaker(self) -> bool:
+        """Where the source names none, the recording stands in."""
+        return self.speaker not in (self.id, self.recording)
 
 
 @dataclass(frozen=True)
@@ -76,3 +103,4 @@ class Corpus:
     notes: list[str] = field(default_factory=list)  # printed with every score on this corpus
     problems: list[str] = field(default_factory=list)  # what leaving an utterance out would not mend
     left_out: dict[str, list[str]] = field(default_factory=dict)  # what is no utterance: its kind -> its names
+    unheard: Transcripts = field(default_factory=dict)  # transcripts that were left out for want of their audio

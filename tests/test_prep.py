@@ -33,13 +33,13 @@ def test_folder_ids_speakers_and_text(cli, tmp_path, exp):
     assert "1 recordings with no .txt or .lab: wav/bob/lonely.wav" in output.err
 
 
-@pytest.mark.parametrize(("speakers", "grouping", "sizes"), [(10, "speaker", [40, 5, 5]), (2, "recording", [8, 1, 1])])
-def test_a_folder_is_split_by_speaker_where_there_are_enough(cli, tmp_path, exp, speakers, grouping, sizes):
+@pytest.mark.parametrize(("speakers", "grouping"), [(10, "speaker"), (2, "recording")])
+def test_a_folder_is_split_by_speaker_where_there_are_enough(cli, tmp_path, exp, speakers, grouping):
     output = cli("prep", "folder", write_tone_corpus(tmp_path / "in", speakers, recordings=5), exp)
     assert f"by {grouping}" in output.err
     tables = [table(exp, name, "utt2spk") for name in SETS]
-    assert list(map(len, tables)) == sizes
-    assert len(set().union(*tables)) == sum(sizes)
+    assert all(0 < len(held_out) <= speakers for held_out in tables[1:])  # a fifth at most
+    assert len(set().union(*tables)) == sum(map(len, tables)) == speakers * 5
     if grouping == "speaker":
         assert sum(len(set(speaker_of.values())) for speaker_of in tables) == speakers
 
@@ -69,7 +69,7 @@ def kaldi_directory(tmp_path):
 def test_kaldi_segments_paths_and_plain_decoders(cli, kaldi_directory, exp, tmp_path):
     cli("prep", "kaldi", kaldi_directory, exp, "--set", "train")
     assert table(exp, "train", "segments") == {"u1": "r1 0 0.5", "u2": "r1 0.5 1.05", "u3": "r2 0.1 0.45"}
-    assert table(exp, "train", "wav.scp")["r2"] == str(tmp_path / "recipe/audio/b.flac")
+    assert table(exp, "train", "wav.scp")["r2"].startswith(f"sox -D {tmp_path}/recipe/audio/b.flac -t wav")
     assert table(exp, "train", "spk2utt") == {"r1": "u1 u2", "r2": "u3"}
     assert cli("features", exp, "--json")["sets"]["train"]["frames"] == 48 + 53 + 33
 
@@ -77,14 +77,15 @@ def test_kaldi_segments_paths_and_plain_decoders(cli, kaldi_directory, exp, tmp_
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("wav.scp", "r1 touch {ran} |\nr2 flac -cds a.flac; touch {ran} |\n", "commands are not run"),
+        ("wav.scp", "r1 touch {ran} |\nr2 flac -cds a.flac; touch {ran} |\n", "line 2: r2 is a command that does more"),
         ("wav.scp", "r1 gone.wav\nr2 gone.wav\n", "no such audio file"),
-        ("wav.scp", "r2 audio/b.flac\n", "recordings that wav.scp lacks: r1"),
-        ("text", "u1 ab\n", "text lacks 2 ids that the other tables have: u2, u3"),
+        ("wav.scp", "r2 audio/b.flac\n", "segments, line 2: wav.scp has no recording r1"),
+        ("text", "u1 ab\n", "segments, line 3: u3 is not in text"),
         ("utt2spk", "u1 Ann Lee\nu2 a\nu3 a\n", "line 1: expected an utterance id and one speaker"),
         ("segments", "u1 r1 0 9\nu2 r1 0 1\nu3 r2 0 -1\n", "lasts 1.05 s"),
         ("segments", "u1 r1 1 0.5\nu2 r1 0 1\nu3 r2 0 -1\n", "line 1: u1 must end after it starts"),
-        ("segments", "u1 r1 0\n", "line 1: expected"),
+        ("segments", "u1 r1 0\nu2 r1 0 1\nu3 r2 0 -1\n", "line 1: expected"),
+        ("wav.scp", "r1 all.ark:17\nr2 audio/b.flac\n", "extract it with Kaldi's wav-copy"),
     ],
 )
 def test_a_bad_kaldi_directory_is_explained(cli, kaldi_directory, exp, tmp_path, name, content, message):

@@ -1,12 +1,18 @@
 """Finding a corpus's files."""
 
 import os
+import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from asrkit.errors import AsrkitError
 from asrkit.formats.audio import AUDIO_SUFFIXES
+from asrkit.stage_record import RECORD_NAME
+
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+_LONG_HASH = re.compile("[0-9a-f]{64,}")
 
 
 def require_directory(source: Path) -> None:
@@ -17,7 +23,10 @@ def require_directory(source: Path) -> None:
 def _walk(directory: Path, above: frozenset[Path]) -> Iterator[Path]:
     if (real := directory.resolve()) in above:  # a link back up the tree
         return
-    for entry in sorted(os.scandir(directory), key=lambda entry: entry.name):
+    entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
+    if above and any(entry.name == RECORD_NAME for entry in entries):  # an experiment kept beside its corpus
+        return
+    for entry in entries:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
         if entry.is_dir():
@@ -34,6 +43,19 @@ def visible_files(source: Path) -> list[Path]:
 
 def preferred_audio(by_suffix: Mapping[str, Path]) -> Path | None:
     return next((by_suffix[suffix] for suffix in AUDIO_SUFFIXES if suffix in by_suffix), None)
+
+
+def find_audio(written: str, roots: Sequence[Path]) -> str:
+    """From the first root that has it, with its accents composed or, as macOS stores them, apart."""
+    spellings = [written] if written.isascii() else [written, *(unicodedata.normalize(f, written) for f in _FORMS)]
+    paths = (os.path.join(root, spelling) for root in roots for spelling in spellings)  # noqa: PTH118 (Path is slow)
+    return next(filter(os.path.isfile, paths), None) or str(roots[0] / written)
+
+
+def with_speaker(name: str, speaker: str) -> str:
+    """Kaldi's tools need ids to sort as their speakers do. The start of a hash, as in Common Voice, is enough."""
+    prefix = speaker[:16] if _LONG_HASH.fullmatch(speaker) else speaker
+    return name if not prefix or name.startswith((f"{prefix}-", f"{prefix}_")) else f"{prefix}-{name}"
 
 
 def as_id(name: str) -> str:

@@ -1,17 +1,19 @@
 """A folder of recordings, each with a `.txt` or `.lab` transcript of the same stem."""
 
 import os
+import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
-from asrkit.console import warn
 from asrkit.corpora.files import as_id, preferred_audio, visible_files
-from asrkit.errors import AsrkitError, name_some, raise_problems
+from asrkit.errors import AsrkitError, gathering
 from asrkit.formats.audio import AUDIO_SUFFIXES
 from asrkit.formats.lines import read_text, split_words
 from asrkit.records import UNSPLIT, Corpus, Utterance
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab")
+_ABOUT_THE_CORPUS = re.compile(r"(read_?me|licen[cs]e|copying|notes?|citation)\b", re.IGNORECASE)
 
 
 def _read_words(transcripts: list[Path]) -> list[str]:
@@ -28,7 +30,7 @@ def read_folder(source: Path) -> Corpus:
         stem = (*path.parts[len(source.parts) : -1], unicodedata.normalize("NFC", path.stem))
         groups.setdefault(stem, {})[path.suffix.lower()] = path
 
-    pairs, untranscribed, silent, copies = {}, [], [], []
+    pairs, orphans, untranscribed, copies = {}, {}, [], []
     for stem, files in groups.items():
         audio = preferred_audio(files)
         transcripts = [files[suffix] for suffix in TRANSCRIPT_SUFFIXES if suffix in files]
@@ -38,23 +40,28 @@ def read_folder(source: Path) -> Corpus:
         elif audio:
             untranscribed.append(str(audio.relative_to(source)))
         elif transcripts:
-            silent.append(str(transcripts[0].relative_to(source)))
-    if untranscribed:
-        warn(f"left out {len(untranscribed)} recordings with no .txt or .lab: {name_some(untranscribed)}")
-    if silent:
-        warn(f"left out {len(silent)} transcripts with no audio in a known format: {name_some(silent)}")
-    if copies:
-        warn(f"left out {len(copies)} recordings that are also there in another format: {name_some(copies)}")
+            orphans[stem] = transcripts
+    left_out = {
+        "recordings with no .txt or .lab": untranscribed,
+        "transcripts with no audio in a known format": [
+            str(paths[0].relative_to(source)) for paths in orphans.values()
+        ],
+        "recordings that are also there in another format": copies,
+    }
     if not pairs:
         raise AsrkitError(f"{source} holds no audio file with a .txt or .lab file of the same name")
 
     shared_levels = len(Path(os.path.commonpath([Path(*stem[:-1]) for stem in pairs])).parts)
-    utterances, problems = [], []
+    utterances, unheard = [], {}
+    problems: list[str] = []
     for stem, (audio, transcripts) in pairs.items():
         name, speaker = (as_id("-".join(parts)) for parts in (stem, stem[: shared_levels + 1]))
-        try:
-            utterances.append(Utterance(name, speaker, audio, _read_words(transcripts)))
-        except AsrkitError as error:
-            problems.append(str(error))
-    raise_problems(problems)
-    return Corpus({UNSPLIT: utterances})
+        words = []
+        with gathering(problems):
+            words = _read_words(transcripts)
+        utterances.append(Utterance(name, speaker, audio, words))
+    for stem, transcripts in orphans.items():
+        if not _ABOUT_THE_CORPUS.match(stem[-1]):
+            with suppress(AsrkitError):  # then it is no transcript
+                unheard[as_id("-".join(stem))] = _read_words(transcripts)
+    return Corpus({UNSPLIT: utterances}, problems=problems, left_out=left_out, unheard=unheard)

@@ -1,11 +1,10 @@
 """A SphinxTrain database such as AN4: `etc/NAME_SET.fileids`, `.transcription`, `NAME.dic` and `wav/`."""
 
-import re
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from asrkit.corpora.files import as_id, preferred_audio, require_directory, visible_files
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.corpora.files import as_id, preferred_audio, require_directory, visible_files, with_speaker
+from asrkit.errors import AsrkitError, gathering
 from asrkit.formats.lines import read_lines
 from asrkit.formats.trn import read_trn
 from asrkit.records import Corpus, Utterance
@@ -14,27 +13,26 @@ from asrkit.text.lexicon import read_lexicon, without_variant_number
 _AudioIndex = dict[str, dict[str, Path]]  # file id -> suffix -> file
 
 
-def _read_set(file_ids: Path, audio_index: _AudioIndex, fillers: Collection[str]) -> list[Utterance]:
+def _read_set(
+    file_ids: Path, audio_index: _AudioIndex, fillers: Collection[str], problems: list[str]
+) -> list[Utterance]:
     transcription = file_ids.with_suffix(".transcription")
     transcripts = read_trn(transcription)
-    utterances, problems = [], []
+    utterances = []
     unused = dict.fromkeys(transcripts)
     for number, line in read_lines(file_ids):
         file_id = PurePosixPath(line.replace("\\", "/"))
         key = next((key for key in (str(file_id), as_id(file_id.name)) if key in transcripts), None)
         audio = preferred_audio(audio_index.get(str(file_id), {}))
         unused.pop(key or "", None)
-        if key is None or audio is None:
-            lack = f"no line in {transcription.name}" if key is None else "no audio under wav/"
-            problems.append(f"{file_ids}, line {number}: {line} has {lack}")
-            continue
+        lack = f"no line in {transcription.name}" if key is None else "no audio under wav/" * (audio is None)
+        fault = lack and f"{file_ids}, line {number}: {line} has {lack}; add that, or remove the line"
         name, speaker = as_id(file_id.name), as_id(file_id.parent.name)
-        words = [without_variant_number(word) for word in transcripts[key] if word not in fillers]
-        # Kaldi's tools need ids to sort as their speakers do.
-        prefixed = name if not speaker or re.match(f"{re.escape(speaker)}[-_]", name) else f"{speaker}-{name}"
-        utterances.append(Utterance(prefixed, speaker or name, audio, words))
+        words = [without_variant_number(word) for word in transcripts.get(key or "", ()) if word not in fillers]
+        utterances.append(
+            Utterance(with_speaker(name, speaker), speaker or name, audio or file_ids, words, fault=fault)
+        )
     problems += [f"{transcription}: {key} is not in {file_ids.name}" for key in unused]
-    raise_problems(problems)
     return utterances
 
 
@@ -55,6 +53,9 @@ def read_sphinx(source: Path) -> Corpus:
         read_lexicon(path) if path.exists() else {} for path in (Path(f"{prefix}.dic"), Path(f"{prefix}.filler"))
     )
     lists = {name: Path(f"{prefix}_{name}.fileids") for name in ("train", "dev", "test")}
-    sets = {name: _read_set(path, audio_index, fillers) for name, path in lists.items() if path.exists()}
+    sets, problems = {}, list[str]()
+    for name in (name for name, path in lists.items() if path.exists()):
+        with gathering(problems):
+            sets[name] = _read_set(lists[name], audio_index, fillers, problems)
     language_model = Path(f"{prefix}.lm")
-    return Corpus(sets, lexicon=lexicon, language_model=language_model if language_model.is_file() else None)
+    return Corpus(sets, lexicon, language_model=language_model if language_model.is_file() else None, problems=problems)

@@ -7,7 +7,7 @@ from pathlib import Path
 from asrkit.console import inform
 from asrkit.corpora import timit_protocol as protocol
 from asrkit.corpora.files import preferred_audio, visible_files
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.errors import AsrkitError, gathering
 from asrkit.formats.timit_labels import read_labels
 from asrkit.records import Corpus, PhoneMap, Utterance
 
@@ -67,7 +67,7 @@ def _read_utterance(name: str, speaker: _Speaker, sentence: str, folding: PhoneM
     )
 
 
-def _check_full_corpus(sets: dict[str, list[Utterance]]) -> None:
+def _miscounts(sets: dict[str, list[Utterance]]) -> list[str]:
     problems = [
         f"{name} has {len(sets[name])} utterances, but the full corpus has {expected}; this copy is damaged"
         for name, expected in protocol.UTTERANCE_COUNTS.items()
@@ -77,7 +77,7 @@ def _check_full_corpus(sets: dict[str, list[Utterance]]) -> None:
         found = sum(bool(protocol.SCORING_MAP[phone]) for item in sets[name] for phone in item.phones or ())
         if found != expected:
             problems.append(f"{name} has {found} scored phones, but the full corpus has {expected}")
-    raise_problems(problems)
+    return problems
 
 
 def read_timit(source: Path, phone_count: int = 48) -> Corpus:
@@ -93,26 +93,23 @@ def read_timit(source: Path, phone_count: int = 48) -> Corpus:
 
     folding = protocol.FROM_61_TO_48 if phone_count == 48 else {phone: phone for phone in protocol.PHONES_61}
     sets: dict[str, list[Utterance]] = {name: [] for name in members}
-    problems = []
+    problems: list[str] = []
     for set_name, names in members.items():
         for name in names:
             for sentence in speakers[name].sentences:
-                try:
+                with gathering(problems):
                     sets[set_name].append(_read_utterance(name, speakers[name], sentence, folding))
-                except AsrkitError as error:
-                    problems.append(str(error))
-    raise_problems(problems)
 
     counts = {name: len(members.get(name, ())) for name in protocol.SPEAKER_COUNTS}
     notes = []
     if any(path.name == SYNTHETIC_MARKER for path in files):
         notes.append("This is synthetic speech. Its scores say nothing about real speech.")
     if all(counts[name] >= expected for name, expected in protocol.SPEAKER_COUNTS.items()):
-        _check_full_corpus(sets)
+        problems = problems or _miscounts(sets)
     else:
         notes.append(
             f"Non-standard split: {counts['train']} training, {counts['dev']} dev and {counts['test']} test "
             "speakers. Scores are not comparable with published TIMIT results."
         )
     inventory = sorted(set(folding.values()) - {""})
-    return Corpus(sets, phones=inventory, phone_map=protocol.SCORING_MAP, notes=notes)
+    return Corpus(sets, phones=inventory, phone_map=protocol.SCORING_MAP, notes=notes, problems=problems)

@@ -26,6 +26,7 @@ _LINE_END = re.compile(rb"[\n\r]|\Z")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
 # Editors leave these behind: byte-order marks of joined files, zero-width spaces, soft hyphens, DOS's EOF.
 _INVISIBLE = re.compile("[\ufeff\u200b\u00ad\x1a]")
+_UNWRITABLE = re.compile("[\n\r\ud800-\udfff]")
 _stated_encoding: ContextVar[str | None] = ContextVar("encoding")  # unset where the command has no --encoding
 
 
@@ -76,6 +77,9 @@ def read_bytes(path: Path, most_bytes: int = MOST_TEXT_BYTES, most_line_bytes: i
             content.write(chunk)
     except EOFError as error:
         raise at_this_line("the compressed file ends here, so it is truncated") from error
+    except MemoryError as error:
+        content.close()
+        raise AsrkitError(f"{path} does not fit in memory; allow more, or use a smaller file") from error
     except (gzip.BadGzipFile, zlib.error) as error:
         raise AsrkitError(f"{path} is a damaged gzip file: {error}") from error
     return content.getvalue()
@@ -116,6 +120,11 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line := line.strip():
             yield number, line
+
+
+def survives_a_table(text: str) -> bool:
+    """Whether it would be read back as it was written. A file's name or a JSON string can hold anything."""
+    return text.isprintable() or not any(kind.search(text) for kind in (_CONTROL_CHARACTER, _INVISIBLE, _UNWRITABLE))
 
 
 def split_words(text: str) -> list[str]:

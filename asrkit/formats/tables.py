@@ -2,11 +2,12 @@
 
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.errors import AsrkitError, gathering, raise_problems
 from asrkit.formats.lines import read_lines, read_text, split_words, write_lines
 from asrkit.records import PhoneMap, Transcripts
 
@@ -29,41 +30,55 @@ def unique_rows(path: Path, entries: Iterable[tuple[int, str, str]]) -> dict[str
     return rows
 
 
-def read_rows(path: Path) -> dict[str, Row]:
+def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
     fields = ((number, line.split(maxsplit=1)) for number, line in read_lines(path))
-    return unique_rows(path, ((number, key, "".join(rest)) for number, (key, *rest) in fields))
+    return ((number, key, "".join(rest)) for number, (key, *rest) in fields)
 
 
-def read_table(path: Path) -> dict[str, str]:
-    """Quicker than `read_rows`, for having no line numbers."""
+def read_rows(path: Path) -> dict[str, Row]:
+    return unique_rows(path, _entries(path))
+
+
+def line_numbers(path: Path) -> dict[str, int]:
+    return {unicodedata.normalize("NFC", key): number for number, key, _ in _entries(path)}
+
+
+def _reporting(problems: list[str] | None) -> AbstractContextManager[None]:
+    return nullcontext() if problems is None else gathering(problems)
+
+
+def read_table(path: Path, problems: list[str] | None = None) -> dict[str, str]:
+    """Quicker than `read_rows`, for having no line numbers. Given `problems`, it adds to them and reads on."""
     table, count = {}, 0
     for line in read_text(path).split("\n"):
         if fields := line.split(None, 1):
             table[unicodedata.normalize("NFC", fields[0])] = fields[1].rstrip() if len(fields) > 1 else ""
             count += 1
     if len(table) < count:
-        read_rows(path)  # which names the ids that are given twice
+        with _reporting(problems):
+            read_rows(path)  # which names the ids that are given twice
     return table
 
 
 def raise_at_lines(path: Path, problems: Mapping[str, str]) -> None:
     """For problems by their rows' keys."""
     if problems:
-        rows = read_rows(path)
-        raise_problems(f"{path}, line {rows[key].line}: {problem}" for key, problem in problems.items())
+        lines = line_numbers(path)
+        raise_problems(f"{path}, line {lines[key]}: {problem}" for key, problem in problems.items())
 
 
-def read_transcripts(path: Path) -> Transcripts:
+def read_transcripts(path: Path, problems: list[str] | None = None) -> Transcripts:
     """Equal words are one object, or a large corpus's would take gigabytes."""
-    return {key: list(map(sys.intern, split_words(text))) for key, text in read_table(path).items()}
+    return {key: list(map(sys.intern, split_words(text))) for key, text in read_table(path, problems).items()}
 
 
-def read_speakers(path: Path) -> dict[str, str]:
-    table = read_table(path)
+def read_speakers(path: Path, problems: list[str] | None = None) -> dict[str, str]:
+    table = read_table(path, problems)
     names = {value: split_words(value) for value in set(table.values())}
     wrong = (key for key, value in table.items() if len(names[value]) != 1)
-    raise_at_lines(path, dict.fromkeys(wrong, "expected an utterance id and one speaker id"))
-    return {key: names[value][0] for key, value in table.items()}
+    with _reporting(problems):
+        raise_at_lines(path, dict.fromkeys(wrong, "expected an utterance id and one speaker id"))
+    return {key: (names[value] or [key])[0] for key, value in table.items()}
 
 
 def read_phone_map(path: Path) -> PhoneMap:

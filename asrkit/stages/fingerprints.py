@@ -5,15 +5,19 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from asrkit.corpora.kaldi import read_recordings
+from asrkit.corpora.kaldi import read_sources
+from asrkit.errors import AsrkitError
+from asrkit.experiment import METRICS_FILE
 from asrkit.formats.tables import read_table
-from asrkit.stage_record import StageRecord
+from asrkit.stage_record import StageRecord, Stamp, WatchedInputs, stamp_of
 
 AUDIO_CHECKSUMS = "reco2checksum"  # recording, checksum, and the size, times and inode of the file that had it
 ABSENT = "absent"
 
 
 def file_digest(path: Path) -> str:
+    if path.is_char_device() or path.is_fifo():  # it might never end
+        raise AsrkitError(f"{path} is a device or a pipe, and a stage's inputs must be files; save it as one")
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]
@@ -40,8 +44,10 @@ def audio_checksum(audio: Path | str, known: str = "") -> str:
     return known if known.endswith(stamp) else file_digest(Path(audio)) + stamp
 
 
-def audio_digest(checksums: Mapping[str, str]) -> str:
-    return text_digest(f"{key} {checksums[key].split()[0]}" for key in sorted(checksums))
+def audio_digest(checksums: Mapping[str, str], channels: Mapping[str, int]) -> str:
+    """`channels` has the recordings of which only one is used."""
+    files = (f"{key} {checksums[key].split()[0]}" for key in sorted(checksums))
+    return text_digest([*files, *(f"{key} channel {channels[key]}" for key in sorted(channels))])
 
 
 class Digests:
@@ -50,14 +56,19 @@ class Digests:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._known: dict[Path, str] = {}
+        self._stamps: dict[Path, Stamp] = {}
 
     def of(self, path: Path) -> str:
         """A wav.scp stands for the audio that it lists, wherever that is kept."""
-        if path not in self._known and path.name == "wav.scp" and path.exists():
-            known, recordings = known_checksums(path.parent), read_recordings(path, [self.root])
-            checksums = {key: audio_checksum(audio, known.get(key, "")) for key, audio in recordings.items()}
-            self._known[path] = audio_digest(checksums)
-        elif path not in self._known:
+        if path in self._known:
+            return self._known[path]
+        self._stamps[path] = stamp_of(path)
+        if path.name == "wav.scp" and path.exists():
+            known, sources = known_checksums(path.parent), read_sources(path, [self.root])
+            checksums = {key: audio_checksum(source.path, known.get(key, "")) for key, source in sources.items()}
+            channels = {key: source.channel for key, source in sources.items() if source.channel}
+            self._known[path] = audio_digest(checksums, channels)
+        else:
             self._known[path] = file_digest(path)
         return self._known[path]
 
@@ -65,7 +76,11 @@ class Digests:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def inputs(self, paths: Iterable[Path]) -> dict[str, str]:
-        return {self.key(path): self.of(path) for path in paths}
+        """A model's metrics are not watched: the report draws them while it trains."""
+        digests = {path: self.of(path) for path in paths}
+        inputs = WatchedInputs({self.key(path): digest for path, digest in digests.items()})
+        inputs.stamps = {path: self._stamps[path] for path in digests if path.name != METRICS_FILE}
+        return inputs
 
     def changed_inputs(self, record: StageRecord) -> list[str]:
         """A model outside the experiment may be out of reach, which does not change what it gave."""

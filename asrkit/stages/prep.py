@@ -1,44 +1,27 @@
 """`prep`: check a corpus and write its sets as Kaldi data directories."""
 
-import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
-from asrkit.console import inform, progress, warn
+from asrkit.console import inform, warn
 from asrkit.corpora.demo import DEMO_ARCHIVE
-from asrkit.corpora.kaldi import write_data_directory
-from asrkit.corpora.splits import split
-from asrkit.errors import AsrkitError, name_some, raise_problems
-from asrkit.experiment import ARPA_FILE, CORPUS_LM, STANDARD_SETS
-from asrkit.formats.atomic import write_atomically
-from asrkit.formats.audio import audio_length
-from asrkit.formats.lines import write_lines
-from asrkit.formats.tables import table_lines, write_table
-from asrkit.records import UNSPLIT, Corpus, Lexicon, Summary, Utterance
+from asrkit.corpora.splits import lasting_split, read_listed
+from asrkit.errors import AsrkitError, gathering, name_some, raise_problems
+from asrkit.experiment import CORPUS_LM, STANDARD_SETS
+from asrkit.formats.lines import text_encoding
+from asrkit.formats.tables import read_table
+from asrkit.records import UNSPLIT, Corpus, Grouping, PrepOptions, Summary, Utterance
 from asrkit.stage_record import RECORD_NAME, discard, locked, new_record, read_record, require_ours
-from asrkit.stages.fingerprints import (
-    AUDIO_CHECKSUMS,
-    audio_checksum,
-    audio_digest,
-    file_digest,
-    known_checksums,
-    text_digest,
-)
+from asrkit.stages.fingerprints import file_digest, known_checksums
+from asrkit.stages.prep_checks import CorpusAudio, id_problems
+from asrkit.stages.prep_comparison import compare_with_train, is_held_out
+from asrkit.stages.prep_lang import copy_language_model, read_lang
+from asrkit.stages.prep_sets import write_set
 from asrkit.stages.workspace import StageResult, Workspace, produce
-from asrkit.text.lexicon import read_lexicon, write_lexicon
 
-HELD_OUT_SHARES = {"test": 0.1, "dev": 0.1}
-MOST_OVERSHOOT = 0.5  # seconds by which a segment may end past its recording and be clipped, as in Kaldi
-_UNWRITABLE = re.compile("[\x00-\x1f\x7f\ufeff\u200b\u00ad\ud800-\udfff]")  # such a path would not survive wav.scp
-
-
-class _Recording(NamedTuple):
-    seconds: float
-    checksum: str
+_Sets = dict[str, list[Utterance]]
 
 
 def unpack_demo(root: Path) -> Path:
@@ -51,161 +34,149 @@ def unpack_demo(root: Path) -> Path:
     return produce(Workspace(root).corpus, new_record("prep", {"demo": file_digest(DEMO_ARCHIVE)}, {}), fill).output
 
 
-def _inspect_audio(
-    utterances: Sequence[Utterance], known: Mapping[str, str], problems: list[str]
-) -> dict[Path, _Recording]:
-    recordings = {}
-    files = {utterance.audio: utterance.recording for utterance in utterances}
-    with progress("Checking audio", len(files)) as advance:
-        for audio, key in files.items():
-            try:
-                samples, rate = audio_length(audio)
-                recordings[audio] = _Recording(samples / rate, audio_checksum(audio, known.get(key, "")))
-            except AsrkitError as error:
-                problems.append(str(error))
-            advance(1)
-    return recordings
-
-
-def _set_problems(utterances: Sequence[Utterance], recordings: Mapping[Path, _Recording]) -> Iterator[str]:
-    clashes = [
-        (later.id, earlier.audio, later.audio) for earlier, later in pairwise(utterances) if earlier.id == later.id
-    ]
-    audio_of: dict[str, Path] = {}  # segments of two files can have ids of their own, and still name one recording
-    for item in utterances:
-        if (first := audio_of.setdefault(item.recording, item.audio)) != item.audio:
-            clashes.append((item.recording, first, item.audio))
-    for key, one, other in dict.fromkeys(clashes):
-        yield f"{one} and {other} would both have the id {key}; rename one"
-    for utterance in utterances:
-        if _UNWRITABLE.search(str(utterance.audio)):
-            yield f"{str(utterance.audio)!a} holds an invisible character or is not UTF-8; rename it"
-        if utterance.segment and utterance.audio in recordings:
-            _, start, end = utterance.segment
-            seconds = recordings[utterance.audio].seconds
-            if start >= seconds or (end or 0) > seconds + MOST_OVERSHOOT:
-                yield f"{utterance.id} runs from {start} to {end or -1}, but {utterance.audio} lasts {seconds:.2f} s"
-
-
-def _duration(utterance: Utterance, recording: _Recording) -> float:
-    if utterance.segment is None:
-        return recording.seconds
-    return min(utterance.segment.end or recording.seconds, recording.seconds) - utterance.segment.start
-
-
-def _write_set(
-    workspace: Workspace,
-    name: str,
-    utterances: list[Utterance],
-    recordings: Mapping[Path, _Recording],
-    settings: Summary,
-) -> StageResult:
-    directory = workspace.data(name)
-    checksums = {utterance.recording: recordings[utterance.audio].checksum for utterance in utterances}
-    durations = {utterance.id: _duration(utterance, recordings[utterance.audio]) for utterance in utterances}
-    if any(earlier.speaker > later.speaker for earlier, later in pairwise(utterances)):
-        warn(f"the ids of {name} do not sort as their speakers do; Kaldi's own tools need that, though asrkit does not")
-
-    if empty := [utterance.id for utterance in utterances if not utterance.words]:
-        warn(f"{len(empty)} transcripts of {name} are empty, and are taken to mean silence: {name_some(empty)}")
-
-    def fill(partial: Path) -> Summary:
-        write_data_directory(partial, utterances, durations, workspace.root)
-        speakers = {utterance.speaker for utterance in utterances}
-        return {"utterances": len(utterances), "speakers": len(speakers), "seconds": round(sum(durations.values()), 2)}
-
-    content = text_digest(repr(utterance).replace(str(workspace.root), "") for utterance in utterances)
-    inputs = {workspace.digests.key(directory / "wav.scp"): audio_digest(checksums)}
-    result = produce(directory, new_record("prep", {**settings, "content": content}, inputs), fill)
-    with locked(directory):  # even if the set is up to date, since copying audio changes its times
-        write_atomically(directory / AUDIO_CHECKSUMS, "".join(f"{line}\n" for line in table_lines(checksums)).encode())
-    return result
-
-
-def _write_lang(workspace: Workspace, corpus: Corpus, lexicon: Lexicon, settings: Summary) -> None:
-    inventory = sorted({*corpus.phones, *(phone for entry in lexicon.values() for phones in entry for phone in phones)})
-
-    def fill(directory: Path) -> Summary:
-        write_lines(directory / workspace.phones_file.name, inventory)
-        if lexicon:
-            write_lexicon(directory / workspace.lexicon_file.name, lexicon)
-        if corpus.phone_map:
-            write_table(directory / workspace.phone_map_file.name, corpus.phone_map)
-        return {"words": len(lexicon), "phones": len(inventory)}
-
-    content = text_digest(map(repr, (lexicon, inventory, corpus.phone_map)))
-    produce(workspace.lang, new_record("prep", {**settings, "content": content}, {}), fill)
-
-
-def _copy_language_model(source: Path, directory: Path, settings: Summary) -> None:
-    def fill(partial: Path) -> Summary:
-        shutil.copyfile(source, partial / ARPA_FILE)
-        return {}
-
-    produce(directory, new_record("prep", {**settings, "content": file_digest(source)}, {}), fill)
-
-
-def _arrange_sets(corpus: Corpus, set_name: str | None) -> dict[str, list[Utterance]]:
-    if UNSPLIT not in corpus.sets:
-        if set_name is not None and set_name not in corpus.sets:
-            raise AsrkitError(f"this corpus has no set {set_name!r}; its sets are {', '.join(corpus.sets)}")
-        sets = {name: members for name, members in corpus.sets.items() if set_name in (None, name)}
-    elif set_name is not None:
-        sets = {set_name: corpus.sets[UNSPLIT]}
-    else:
-        sets, grouping = split(corpus.sets[UNSPLIT], HELD_OUT_SHARES)
-        inform(f"Split into train, dev and test by {grouping}.")
-    raise_problems(f"the set {name} has no utterances" for name, members in sets.items() if not members)
-    return {
-        name: sorted((replace(item, audio=item.audio.absolute()) for item in members), key=lambda item: item.id)
-        for name, members in sets.items()
-    }
+def _is_from_whole_corpus(directory: Path) -> bool:
+    return (directory / RECORD_NAME).exists() and bool(read_record(directory).settings.get("whole_corpus"))
 
 
 def discard_leftovers(directories: Sequence[Path]) -> None:
     """An earlier corpus's dev set or phone map must not pass for this one's. What --set put there stays."""
-    for directory in directories:
-        if (directory / RECORD_NAME).exists() and read_record(directory).settings.get("whole_corpus"):
-            inform(f"Removing {directory}, which came from another corpus.")
-            with locked(directory):
-                discard(directory)
+    for directory in filter(_is_from_whole_corpus, directories):
+        inform(f"Removing {directory}, which came from another corpus.")
+        with locked(directory):
+            discard(directory)
 
 
-def prepare(
-    corpus: Corpus, source: Path, root: Path, set_name: str | None = None, lexicon_file: Path | None = None
-) -> StageResult:
+def _chosen_sets(corpus: Corpus, options: PrepOptions) -> _Sets:
+    """Under UNSPLIT if they are still to be split."""
+    set_name, is_unsplit = options.set_name, UNSPLIT in corpus.sets
+    if (options.split_by or options.lists) and (set_name or not is_unsplit):
+        cause = "--set puts everything in one set" if is_unsplit else f"this corpus has sets: {', '.join(corpus.sets)}"
+        raise AsrkitError(f"there is nothing for --split-by, --dev-list or --test-list to split, since {cause}")
+    if is_unsplit:
+        sets = {set_name or UNSPLIT: corpus.sets[UNSPLIT]}
+    else:
+        sets = {name: members for name, members in corpus.sets.items() if set_name in (None, name)}
+    if not sets:
+        raise_problems(
+            [*corpus.problems, f"this corpus has no set {set_name!r}; its sets are {', '.join(corpus.sets)}"]
+        )
+
+    def settled(item: Utterance) -> Utterance:
+        if item.audio.is_absolute() and not options.channel:
+            return item
+        return replace(item, audio=item.audio.absolute(), channel=item.channel or options.channel)
+
+    return {name: sorted(map(settled, members), key=lambda item: item.id) for name, members in sets.items()}
+
+
+def _earlier_split(workspace: Workspace) -> tuple[dict[str, str], Grouping | None]:
+    """Each utterance's set, and what the split went by, if that was recorded."""
+    directories = list(filter(_is_from_whole_corpus, map(workspace.data, STANDARD_SETS)))
+    groupings = [read_record(directory).summary.get("split_by") for directory in directories]
+    # They differ if a change of --split-by was interrupted. train is written first.
+    current = [
+        directory for directory, grouping in zip(directories, groupings, strict=True) if grouping == groupings[0]
+    ]
+    set_of = {key: directory.name for directory in reversed(current) for key in read_table(directory / "text")}
+    return set_of, next(iter(groupings), None)
+
+
+def _split(
+    workspace: Workspace, utterances: list[Utterance], options: PrepOptions, problems: list[str]
+) -> tuple[_Sets, Grouping]:
+    with text_encoding(options.encoding):
+        listed = read_listed(options.lists, utterances, problems)
+    problems += [
+        f"{path} lists nothing of this corpus" for name, path in options.lists.items() if name not in listed.values()
+    ]
+    earlier, grouping = _earlier_split(workspace)
+    if (options.split_by and options.split_by != grouping) or not any(item.id in earlier for item in utterances):
+        earlier, grouping = {}, options.split_by
+    return lasting_split(utterances, grouping, listed, earlier)
+
+
+def _with_what_is_dropped(name: str, members: list[Utterance], unheard: Mapping[str, list[str]]) -> list[Utterance]:
+    """Leaving out the hardest speech, or text whose audio is lost, would flatter a held-out set's score."""
+    if is_held_out(name):
+        return members + [
+            Utterance(key, key, Path(), words, fault="no audio was found for it") for key, words in unheard.items()
+        ]
+    return [replace(item, fault="its text may not match its audio") if item.is_doubtful else item for item in members]
+
+
+def _refuse(problems: list[str], sets: _Sets, drops_bad: bool) -> None:
+    faults = list(dict.fromkeys(item.fault for members in sets.values() for item in members if item.fault))
+    emptied = [name for name, members in sets.items() if all(item.fault for item in members)]
+    if drops_bad and not emptied:
+        faults = []
+    if not (problems or faults):
+        problems = [f"{'the corpus' if name == UNSPLIT else f'the set {name}'} has no utterances" for name in emptied]
+    try:
+        raise_problems([*problems, *faults], most_listed=None)
+    except AsrkitError as error:
+        if faults and not emptied:
+            count = sum(bool(item.fault) for members in sets.values() for item in members)
+            raise AsrkitError(f"{error}\nTo leave out the {count} utterances at fault, give --drop-bad.") from None
+        raise
+
+
+def prepare(corpus: Corpus, source: Path, root: Path, options: PrepOptions | None = None) -> StageResult:
     """Write all of the corpus's sets, or the one named. Nothing is written unless all is well."""
-    workspace = Workspace(root)
-    sets = _arrange_sets(corpus, set_name)
-    lexicon = read_lexicon(lexicon_file) if lexicon_file else corpus.lexicon
-    if lexicon_file and not lexicon:
-        raise AsrkitError(f"{lexicon_file} holds no pronunciations")
-    if lexicon and set_name and not corpus.phones:  # a lexicon for one set leaves the other sets' scoring alone
-        corpus = replace(corpus, phones=workspace.phone_inventory, phone_map=workspace.phone_map)
-    has_lang = bool(lexicon or corpus.phones)
-    for directory in [*map(workspace.data, sets), *[workspace.lang] * has_lang]:
+    workspace, options, problems = Workspace(root), options or PrepOptions(), list(corpus.problems)
+    sets, set_name = _chosen_sets(corpus, options), options.set_name
+    splits = set_name is None and UNSPLIT in sets
+    left_out = {what: names for what, names in corpus.left_out.items() if names}
+    for what, names in left_out.items():
+        warn(f"left out {len(names)} {what}: {name_some(names)}")
+    with text_encoding(options.encoding):
+        lang = read_lang(corpus, options, problems)
+    targets = list(map(workspace.data, STANDARD_SETS if splits else sets))
+    for directory in targets + [workspace.lang] * bool(lang):
         require_ours(directory)
         if source.resolve().is_relative_to(directory):
             raise AsrkitError(f"preparing {source} here would overwrite it; choose another experiment or --set")
 
-    problems: list[str] = []
-    known = {key: row for name in sets for key, row in known_checksums(workspace.data(name)).items()}
-    recordings = _inspect_audio([item for members in sets.values() for item in members], known, problems)
-    raise_problems(problems + [problem for members in sets.values() for problem in _set_problems(members, recordings)])
+    known = {key: row for directory in targets for key, row in known_checksums(directory).items()}
+    audio = CorpusAudio([item for members in sets.values() for item in members], known)
+    sets = {name: list(map(audio.with_fault, members)) for name, members in sets.items()}
+    problems += [problem for members in sets.values() for problem in id_problems(members)]
+    checked, facts, splitting = sets, {}, list[str]()
+    if splits:
+        with gathering(splitting):
+            sets, facts["split_by"] = _split(workspace, sets[UNSPLIT], options, problems)
+    _refuse(problems, checked, options.drop_bad)
+    raise_problems(splitting)
+    if splits:
+        listed = "".join(f", with {name} from its list" for name in options.lists)
+        inform(f"Split into {', '.join(sets)} by {facts['split_by']}{listed}.")
+    sets = {
+        name: _with_what_is_dropped(name, members, {} if splits else corpus.unheard) for name, members in sets.items()
+    }
+    _refuse([], sets, drops_bad=True)
 
     settings = {"whole_corpus": set_name is None}
-    results = {
-        name: _write_set(workspace, name, members, recordings, {**settings, "notes": corpus.notes})
-        for name, members in sets.items()
+    with locked(workspace.data("train").parent):  # or two corpora could each leave some of the sets
+        results = {
+            name: write_set(workspace, name, members, audio, {**settings, "notes": corpus.notes}, facts)
+            for name, members in sets.items()
+        }
+        if lang:
+            if set_name:
+                lang.keep_the_rest(workspace)
+            lang.write(workspace, settings)
+        if corpus.language_model:
+            copy_language_model(corpus.language_model, workspace.language_model(CORPUS_LM), settings)
+        if set_name is None:
+            unfilled = [workspace.data(name) for name in STANDARD_SETS if name not in sets]
+            unfilled += [workspace.language_model(CORPUS_LM)] * (not corpus.language_model)
+            discard_leftovers(unfilled + [workspace.lang] * (not lang))
+        kept = {name: [item for item in members if not item.fault] for name, members in sets.items()}
+        against_train = compare_with_train(Workspace(root), kept)
+    summary = {
+        "sets": {name: result.summary for name, result in results.items()},
+        "notes": corpus.notes,
+        "not_used": left_out,
+        "against_train": against_train,
     }
-    if has_lang:
-        _write_lang(workspace, corpus, lexicon, settings)
-    if corpus.language_model:
-        _copy_language_model(corpus.language_model, workspace.language_model(CORPUS_LM), settings)
-    if set_name is None:
-        unfilled = [workspace.data(name) for name in STANDARD_SETS if name not in sets]
-        unfilled += [workspace.language_model(CORPUS_LM)] * (not corpus.language_model)
-        discard_leftovers(unfilled + [workspace.lang] * (not has_lang))
-    summary = {"sets": {name: result.summary for name, result in results.items()}, "notes": corpus.notes}
     output = workspace.data(set_name) if set_name else workspace.data("train").parent
     return StageResult(output, summary, all(result.skipped for result in results.values()))

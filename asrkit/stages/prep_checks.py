@@ -1,0 +1,122 @@
+"""What `prep` checks in each utterance, before it writes anything."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from asrkit.console import progress, warn
+from asrkit.errors import AsrkitError, name_some
+from asrkit.formats.audio import AudioFacts, inspect_audio
+from asrkit.formats.lines import survives_a_table
+from asrkit.parallel import allocated_cores, ordered_map
+from asrkit.records import Utterance
+from asrkit.stages.fingerprints import audio_checksum
+
+MOST_OVERSHOOT = 0.5  # seconds by which a segment may end past its recording and be clipped, as in Kaldi
+FRAME_SECONDS = 0.025
+_FILES_A_TASK = 64
+
+_Source = tuple[Path, int | None]  # a file and its channel
+
+
+class Inspected(NamedTuple):
+    facts: AudioFacts
+    checksum: str
+
+    @property
+    def seconds(self) -> float:
+        return self.facts.samples / self.facts.rate
+
+
+def _inspect(source: _Source, known_checksum: str) -> Inspected | str:
+    """Or what is wrong with it."""
+    audio, channel = source
+    if not survives_a_table(str(audio)):
+        return f"{str(audio)!a} holds an invisible character or is not UTF-8; rename it"
+    try:
+        return Inspected(inspect_audio(audio, channel), audio_checksum(audio, known_checksum))
+    except AsrkitError as error:
+        return str(error)
+    except OSError as error:
+        return f"{audio}: {error.strerror}"
+
+
+class CorpusAudio:
+    """Looks into each recording once."""
+
+    def __init__(self, utterances: Sequence[Utterance], known_checksums: Mapping[str, str]) -> None:
+        known = {
+            (item.audio, item.channel): known_checksums.get(item.recording, "") for item in utterances if not item.fault
+        }
+        sources = list(known.items())
+        tasks = [sources[first : first + _FILES_A_TASK] for first in range(0, len(sources), _FILES_A_TASK)]
+        threads = allocated_cores() if len(tasks) > 1 else 1
+        findings: list[Inspected | str] = []
+        with progress("Checking audio", len(sources)) as advance:
+            for found in ordered_map(lambda task: [_inspect(*source) for source in task], tasks, threads):
+                findings += found
+                advance(len(found))
+        self._findings = dict(zip(known, findings, strict=True))
+
+    def of(self, utterance: Utterance) -> Inspected:
+        found = self._findings[utterance.audio, utterance.channel]
+        assert isinstance(found, Inspected)  # or the utterance would have a fault
+        return found
+
+    def duration(self, utterance: Utterance) -> float:
+        whole = self.of(utterance).seconds
+        return min(utterance.segment.end or whole, whole) - utterance.segment.start if utterance.segment else whole
+
+    def _fault(self, item: Utterance) -> str:
+        found = self._findings[item.audio, item.channel]
+        if isinstance(found, str):
+            return found
+        origin = f"{item.origin}: " if item.origin else ""
+        if item.segment and (
+            item.segment.start >= found.seconds or (item.segment.end or 0) > found.seconds + MOST_OVERSHOOT
+        ):
+            span = f"runs from {item.segment.start} to {item.segment.end or -1}"
+            return f"{origin}{item.id} {span}, but {item.audio} lasts {found.seconds:.2f} s; give its times in seconds"
+        return ""
+
+    def with_fault(self, utterance: Utterance) -> Utterance:
+        fault = "" if utterance.fault else self._fault(utterance)
+        return replace(utterance, fault=fault) if fault else utterance
+
+
+def id_problems(utterances: Sequence[Utterance]) -> Iterator[str]:
+    first_with: dict[str, Utterance] = {}
+    recorded_in: dict[str, Utterance] = {}  # segments of two files can have ids of their own, and name one recording
+    clashes = set()
+    for item in utterances:
+        if not survives_a_table(" ".join(chain((item.id, item.speaker), item.words))):
+            yield f"{item.origin or ascii(str(item.audio))}: its id or text holds an invisible character; remove it"
+        if (first := first_with.setdefault(item.id, item)) is not item:
+            places = " and ".join(str(clashing.origin or clashing.audio) for clashing in (first, item))
+            yield f"{places} would both have the id {item.id}; rename or remove one"
+        elif item.segment and not item.fault:
+            first = recorded_in.setdefault(item.recording, item)
+            if first.audio != item.audio and (item.recording, item.audio) not in clashes:
+                clashes.add((item.recording, item.audio))
+                yield f"{first.audio} and {item.audio} would both have the id {item.recording}; rename one"
+
+
+def warn_of_oddities(name: str, utterances: Sequence[Utterance], audio: CorpusAudio) -> None:
+    """These stay in the set. `utterances` are sorted."""
+    oddities = {
+        "transcripts of {} are empty, and are taken to mean silence": [u.id for u in utterances if not u.words],
+        "utterances of {} have words, but their audio is silent": [
+            u.id for u in utterances if u.words and audio.of(u).facts.is_silent
+        ],
+        "utterances of {} are shorter than a frame, so nothing can be recognised in them": [
+            u.id for u in utterances if audio.duration(u) < FRAME_SECONDS
+        ],
+    }
+    for what, keys in oddities.items():
+        if keys:
+            warn(f"{len(keys)} {what.format(name)}: {name_some(keys)}")
+    speakers = [utterance.speaker for utterance in utterances]
+    if speakers != sorted(speakers):
+        warn(f"the ids of {name} do not sort as their speakers do; Kaldi's own tools need that, though asrkit does not")
