@@ -1,13 +1,51 @@
 """The user's cache directory. Losing it, or having none, only costs time."""
 
+import atexit
 import hashlib
+import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+
+def _user_cache() -> Path | None:
+    """None for a user with no home, as in many containers."""
+    with suppress(RuntimeError):
+        if (directory := platformdirs.user_cache_path("asrkit")).is_absolute():
+            return directory
+    return None
+
+
+def _is_private(directory: Path) -> bool:
+    """Whether it is, or can be made, this user's alone to write. Numba runs what it finds in its cache."""
+    with suppress(OSError):
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = directory.lstat()
+        return status.st_uid == os.getuid() and not status.st_mode & 0o022 and os.access(directory, os.W_OK)
+    return False
+
+
+def _kernel_places() -> Iterator[Path]:
+    if cache := _user_cache():
+        yield cache / "kernels"
+    yield Path(tempfile.gettempdir(), f"asrkit-kernels-{os.getuid()}")
+    atexit.register(shutil.rmtree, for_this_run := Path(tempfile.mkdtemp()), ignore_errors=True)
+    yield for_this_run
+
+
+def place_kernel_cache() -> None:
+    """Numba refuses to import a kernel that it cannot cache, so a read-only installation must give it a place."""
+    if os.environ.get("NUMBA_CACHE_DIR") or os.access(Path(__file__).parent, os.W_OK):
+        return
+    with suppress(OSError, StopIteration):  # with no temporary directory either, commands without kernels still work
+        os.environ["NUMBA_CACHE_DIR"] = str(next(filter(_is_private, _kernel_places())))
+    if numba := sys.modules.get("numba"):
+        numba.config.reload_config()
 
 
 def cache_entry(kind: str, sources: Iterable[Path], layout: object) -> Path:
@@ -16,7 +54,8 @@ def cache_entry(kind: str, sources: Iterable[Path], layout: object) -> Path:
     for source in sources:
         status = source.stat()
         stamps += source.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-    return platformdirs.user_cache_path("asrkit") / kind / hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
+    nowhere = Path(os.devnull)  # nothing can be read or made under it
+    return (_user_cache() or nowhere) / kind / hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
 
 
 def fill_entry(entry: Path, write: Callable[[Path], None], entries_kept: int) -> None:

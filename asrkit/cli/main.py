@@ -1,5 +1,6 @@
 """The `asrkit` command. Each subcommand imports its own stage, so that --help never waits for torch."""
 
+import errno
 import gc
 import io
 import sys
@@ -10,6 +11,7 @@ from typer import Option
 from typer.core import TyperGroup
 
 import asrkit
+from asrkit.cache import place_kernel_cache
 from asrkit.cli import alignment, decoding, prep, scoring, transcription
 from asrkit.cli.options import (
     DEFAULT_DEVICE,
@@ -28,6 +30,8 @@ from asrkit.console import is_silenced
 from asrkit.errors import AsrkitError
 
 _PIPELINE = ("transcribe", "prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_MEMORY = ("can't allocate memory", "out of memory", "bad_alloc")  # torch raises these as RuntimeError
 
 
 class _InPipelineOrder(TyperGroup):
@@ -161,15 +165,27 @@ def status(exp: Exp, as_json: AsJson = False) -> None:
     emit({"experiment": str(exp.resolve()), "stages": rows}, status_lines(rows), as_json)
 
 
+def _explanation(error: Exception) -> str | None:
+    """None for a fault of asrkit's own, which keeps its traceback."""
+    if isinstance(error, AsrkitError):
+        return str(error)
+    if isinstance(error, OSError):
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        return cause + "; make room, and run the same command again" * (error.errno in _NO_ROOM)
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY):
+        return "out of memory; allow more, or use a smaller model, batch, beam or input"
+    return None
+
+
 def main() -> None:
     gc.set_threshold(200_000, 100)  # loading torch or a large table makes millions of objects, none of them garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # transcripts may hold letters that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        place_kernel_cache()
         app(prog_name="asrkit")
-    except AsrkitError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(1)
-    except OSError as error:
-        print(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}", file=sys.stderr)
+    except (AsrkitError, OSError, MemoryError, RuntimeError) as error:
+        if (explanation := _explanation(error)) is None:
+            raise
+        print(f"error: {explanation}", file=sys.stderr)
         sys.exit(1)

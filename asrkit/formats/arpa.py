@@ -16,9 +16,11 @@ from asrkit.formats import arpa_lines
 from asrkit.formats.atomic import write_atomically
 from asrkit.formats.lines import decode_text, read_bytes
 
+MOST_ARPA_BYTES = 64 << 30
+MOST_ORDER = 100
 _DATA = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\\data\\[ \t\r]*$", re.MULTILINE | re.IGNORECASE)
-_COUNT = re.compile(rb"\s*ngram\s+(\d+)\s*=\s*(\d+)", re.IGNORECASE)
-_HEADING = re.compile(rb"\s*\\(?:(\d+)-grams:|end\\)", re.IGNORECASE)
+_COUNT = re.compile(rb"\s*ngram\s+(\d{1,18})\s*=\s*(\d{1,18})", re.IGNORECASE)
+_HEADING = re.compile(rb"\s*\\(?:(\d{1,18})-grams:|end\\)", re.IGNORECASE)
 _OTHER_FORMATS = {
     (b"mmap lm ",): "a KenLM binary file; give the ARPA file that it was built from",
     (b"iARPA", b"qARPA", b"blmt", b"Qblmt"): "in a format of IRSTLM's; convert it with `compile-lm --text=yes`",
@@ -40,7 +42,7 @@ class Arpa(NamedTuple):
 
 
 def _utf8_content(path: Path) -> bytes:
-    content = read_bytes(path)
+    content = read_bytes(path, MOST_ARPA_BYTES)
     for marks, meaning in _OTHER_FORMATS.items():
         if content[:20].lstrip().startswith(marks):
             raise AsrkitError(f"{path} is {meaning}")
@@ -79,7 +81,8 @@ def read_arpa(path: Path) -> Arpa:
     orders: list[Ngrams] = []
     spans, known = np.empty((most, 2), np.int64), np.zeros(1, arpa_lines.KNOWN_WORD)
     while (heading := _HEADING.match(content, offset)) and int(heading[1] or 0) == len(orders) + 1:
-        order = len(orders) + 1
+        if (order := len(orders) + 1) > MOST_ORDER:
+            raise _error(path, content, heading.end(), f"the order is over the limit of {MOST_ORDER}")
         room = Ngrams(np.empty((most, order), np.int32), np.empty(most, np.float32), np.empty(most, np.float32))
         rows, offset, fault = arpa_lines.parse_section(text, heading.end(), known, spans, *room)
         if fault:

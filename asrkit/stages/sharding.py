@@ -16,7 +16,7 @@ from asrkit.experiment import finished
 from asrkit.formats.lines import write_lines
 from asrkit.records import Summary
 from asrkit.shards import Shard
-from asrkit.stage_record import RECORD_NAME, StageRecord, read_record, require_ours, write_record
+from asrkit.stage_record import RECORD_NAME, StageRecord, read_record, require_ours, require_steady_inputs, write_record
 
 Merge = Callable[[Sequence[Path], Path], Summary]  # from the shards' directories in order, into an empty one
 _SUFFIX = ".shards"
@@ -73,6 +73,7 @@ def _publishing(directory: Path, record: StageRecord, group: Path) -> Iterator[P
     partial.mkdir(parents=True)
     try:
         yield partial
+        require_steady_inputs(directory, record)
         write_record(partial, record)
         if not is_current(directory, record):
             if directory.exists():

@@ -12,6 +12,8 @@ from asrkit.stages.workspace import Workspace
 
 def _unfinished(workspace: Workspace, pattern: str) -> list[Summary]:
     found = [(shards.record.stage, shards.directory, shards.reason) for shards in unmerged(workspace.root, pattern)]
+    for command in workspace.unfinished_preps() if pattern == "data/*" else ():
+        found.append(("prep", workspace.root / "data", f"if {command} has stopped, run it again"))
     for directory in workspace.unfinished_models() if pattern == "models/*" else ():
         epochs = sum(len(path.read_bytes().splitlines()) for path in directory.glob(METRICS_FILE))
         found.append(("train", directory, f"{epochs} epochs so far; if it has stopped, the same command resumes it"))
@@ -24,7 +26,8 @@ def _unfinished(workspace: Workspace, pattern: str) -> list[Summary]:
 def experiment_status(root: Path) -> list[Summary]:
     """A stage is stale if one of its inputs has changed, or comes from a stale model or decode."""
     workspace = Workspace(root)
-    workspace.require_sets()
+    if not workspace.unfinished_preps():
+        workspace.require_sets()
     rows: list[Summary] = []
     stale: set[Path] = set()
     for pattern in STAGE_PATTERNS:

@@ -9,18 +9,28 @@ from asrkit.console import inform
 from asrkit.devices import describe, has_fast_bfloat16, reuse_between_steps
 from asrkit.errors import AsrkitError, name_some
 from asrkit.experiment import DEV_UTTERANCES, METRICS_FILE, SNAPSHOTS
+from asrkit.formats.atomic import remove_partials
 from asrkit.formats.lines import write_lines
 from asrkit.formats.tables import write_table
 from asrkit.models.acoustic import save_model
 from asrkit.records import Summary
 from asrkit.shards import WHOLE
-from asrkit.stage_record import RECORD_NAME, StageRecord, discard, locked, read_record, write_record
+from asrkit.stage_record import (
+    RECORD_NAME,
+    StageRecord,
+    discard,
+    locked,
+    read_record,
+    require_steady_inputs,
+    write_record,
+)
 from asrkit.stages.features import encoder_files
 from asrkit.stages.train_settings import check_settings, starting_model
 from asrkit.stages.training_data import Prepared, TrainingData
 from asrkit.stages.workspace import UNFINISHED_RECORD, StageResult, Workspace, up_to_date
 from asrkit.training.checks import dev_metric
 from asrkit.training.defaults import with_defaults, with_noise
+from asrkit.training.examples import require_some_short
 from asrkit.training.loop import Files, Trainer
 from asrkit.training.monitor import tensorboard_writer
 from asrkit.training.sizing import Sizing, choose_sizing
@@ -88,11 +98,14 @@ def _start(
 ) -> tuple[Prepared, Sizing]:
     """Make the directory ready. Nothing in it is touched until the settings have proved usable."""
     stopped = _stopped_run(directory, record, overwrite)
+    require_some_short({name: data.workspace.durations(name) for name in data.sets})
     prepared = data.prepare(team.device)
+    require_steady_inputs(directory, record)  # from here on it holds its data, whatever happens to the files
     sizing = _sizing(prepared, team, stopped)
     if not stopped:
         discard(directory)
     directory.mkdir(exist_ok=True)
+    remove_partials(directory)
     record.summary = {"sizing": msgspec.to_builtins(sizing)}
     write_record(directory, record, UNFINISHED_RECORD)
     write_table(directory / "left_out", prepared.left_out)
@@ -136,10 +149,14 @@ def _lead(data: TrainingData, directory: Path, team: Team, overwrite: bool, tens
         if not overwrite:
             _adopt_equal_fingerprint(directory, record)
             if result := up_to_date(directory, record):
+                (directory / UNFINISHED_RECORD).unlink(missing_ok=True)
                 team.gathered(None)
                 return result
         prepared, sizing = _start(data, directory, record, team, overwrite)
         team.gathered(sizing)
+        if team.size > 1:  # wait until the others have read the data too
+            team.gathered(None)
+            require_steady_inputs(directory, record)
         for note in (notes := data.workspace.notes(data.dev_source)):
             inform(note)
         record.summary = _run(prepared, sizing, team, directory, tensorboard)
@@ -168,5 +185,8 @@ def train(
         if team.leads:
             return _lead(data, directory, team, overwrite, tensorboard)
         sizing: Sizing | None = team.gathered(None)[0]
-        summary = _run(data.prepare(team.device), sizing, team, directory, False) if sizing else {}
-        return StageResult(directory, summary, skipped=not sizing)
+        if not sizing:
+            return StageResult(directory, {}, skipped=True)
+        prepared = data.prepare(team.device)
+        team.gathered(None)
+        return StageResult(directory, _run(prepared, sizing, team, directory, False), skipped=False)

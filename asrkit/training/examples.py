@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.ctc.targets import Targets
+from asrkit.errors import AsrkitError, name_with_reasons
 from asrkit.features.normalisation import NormalisedFeatures
 from asrkit.models.acoustic import AcousticModel
 from asrkit.records import PhoneMap, Transcripts
@@ -50,6 +51,17 @@ class DevSet:
         return DevSet(self.features, [], {self.sample: self.references[self.sample]}, self.phone_map)
 
 
+def _too_long() -> str:
+    return f"longer than {LONGEST_SECONDS} s: cut it, as `prep folder --cut` does"
+
+
+def require_some_short(durations: Mapping[str, Mapping[str, float]]) -> None:
+    """By each set's seconds, so that hours of features are not computed in vain. A set without them passes."""
+    if all(seconds and min(seconds.values()) > LONGEST_SECONDS for seconds in durations.values()):
+        reasons = dict.fromkeys(chain.from_iterable(durations.values()), _too_long())
+        raise AsrkitError(f"no training utterance can be used: {name_with_reasons(reasons)}")
+
+
 def make_examples(
     model: AcousticModel, features: NormalisedFeatures, transcripts: Mapping[str, Sequence[str]]
 ) -> tuple[list[Example], dict[str, str]]:
@@ -63,7 +75,7 @@ def make_examples(
         labels = np.array([model.units.ids[token] for token in tokens], dtype=np.int64)
         needed, frames = max(1, model.topology.frames_needed(labels)), features.frames(key)
         if frames > LONGEST_SECONDS * model.input_rate:
-            unusable[key] = f"longer than {LONGEST_SECONDS} s: cut it, as `prep folder --cut` does"
+            unusable[key] = _too_long()
         elif not (len(labels) or model.topology.has_filler):
             unusable[key] = "its transcript is empty, and the topology has neither blank nor silence"
         elif model.output_frames(frames) < needed:
