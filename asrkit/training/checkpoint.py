@@ -70,18 +70,15 @@ def save_checkpoint(path: Path, learner: Learner, optimiser: Optimiser, history:
     write_atomically(path, safetensors.torch.save(tensors, metadata))
 
 
-def restore_checkpoint(path: Path, learner: Learner, optimiser: Optimiser) -> History:
+def _restore(path: Path, learner: Learner, optimiser: Optimiser) -> History:
     groups: dict[str, dict[str, Tensor]] = {}
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            epochs = json.loads(file.metadata()["epochs"])
-            sizes = json.loads(file.metadata().get("realigned", "{}"))
-            tally = Tally(**json.loads(file.metadata().get("tally", "{}")))
-            for key in file.keys():  # noqa: SIM118 (the file is not a dict)
-                group, name = key.split("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-    except safetensors.SafetensorError as error:
-        raise AsrkitError(f"{path} is damaged ({error}); delete it to train from the start") from error
+    with safetensors.safe_open(path, "pt") as file:
+        epochs = json.loads(file.metadata()["epochs"])
+        sizes = json.loads(file.metadata().get("realigned", "{}"))
+        tally = Tally(**json.loads(file.metadata().get("tally", "{}")))
+        for key in file.keys():  # noqa: SIM118 (the file is not a dict)
+            group, name = key.split("/")
+            groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
     learner.model.load_state_dict(groups.pop("model"))
     if learner.phone_head:
         learner.phone_head.load_state_dict(groups.pop("phone_head"))
@@ -94,3 +91,10 @@ def restore_checkpoint(path: Path, learner: Learner, optimiser: Optimiser) -> Hi
     state = {int(index): tensors for index, tensors in groups.items()}
     optimiser.adam.load_state_dict({**optimiser.adam.state_dict(), "state": state})
     return history
+
+
+def restore_checkpoint(path: Path, learner: Learner, optimiser: Optimiser) -> History:
+    try:
+        return _restore(path, learner, optimiser)
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise AsrkitError(f"{path} is damaged ({error}); delete it to train from the start") from error

@@ -6,10 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from asrkit.config import Size
+from asrkit.config import Size, SmallSize
 from asrkit.errors import AsrkitError
+from asrkit.formats.lines import read_bytes
 
-Sizes = Annotated[tuple[Size, ...], msgspec.Meta(min_length=1)]
+MOST_JSON_BYTES = 256 << 20
+Sizes = Annotated[tuple[Size, ...], msgspec.Meta(min_length=1, max_length=100)]
 _WAV2VEC2_FAMILY = ("wav2vec2", "hubert", "wavlm", "unispeech", "unispeech-sat")
 
 
@@ -17,7 +19,7 @@ class _Shape(msgspec.Struct, frozen=True, kw_only=True):
     hidden_size: Size
     intermediate_size: Size
     num_attention_heads: Size
-    num_hidden_layers: Size
+    num_hidden_layers: SmallSize
     vocab_size: Size | None = None
     sampling_rate: Size = 16000
 
@@ -104,18 +106,26 @@ class ParakeetShape(_Shape, frozen=True, kw_only=True, tag="parakeet"):
 Shape = Wav2Vec2Shape | ParakeetShape
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
+class _Nested(msgspec.Struct):
+    """The parts of config.json and processor_config.json that hold settings of their own."""
+
+    encoder_config: dict[str, Any] | None = None
+    feature_extractor: dict[str, Any] | None = None
+
+
+def read_json(path: Path, form: Any = dict) -> Any:
+    """An object of this form, which is empty if there is no such file."""
     try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict) if path.exists() else {}
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        content = read_bytes(path, MOST_JSON_BYTES, MOST_JSON_BYTES) if path.is_file() else b"{}"
+        return msgspec.json.decode(content.decode("utf-8-sig"), type=form)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise AsrkitError(f"{path} is damaged: {error}") from error
 
 
 def read_shape(directory: Path, name: str) -> Shape:
     """`name` is what messages call the model."""
     config = read_json(directory / "config.json")
-    audio = read_json(directory / "processor_config.json").get("feature_extractor")
+    audio = read_json(directory / "processor_config.json", _Nested).feature_extractor
     audio = audio or read_json(directory / "preprocessor_config.json")
     kind = config.get("model_type")
     try:
@@ -123,7 +133,8 @@ def read_shape(directory: Path, name: str) -> Shape:
             buckets = config.get("num_buckets", 320) if kind == "wavlm" else None
             return msgspec.convert(config | audio | {"num_buckets": buckets}, Wav2Vec2Shape)
         if kind == "parakeet_ctc":
-            return msgspec.convert(config.get("encoder_config", {}) | config | audio, ParakeetShape)
+            encoder = msgspec.convert(config, _Nested).encoder_config or {}
+            return msgspec.convert(encoder | config | audio, ParakeetShape)
     except msgspec.ValidationError as error:
         raise AsrkitError(f"{name} is a kind of {kind} that asrkit cannot run: {error}") from error
     supported = f"it runs {', '.join(_WAV2VEC2_FAMILY)} (with XLS-R and MMS) and parakeet_ctc"

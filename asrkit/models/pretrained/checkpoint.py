@@ -18,11 +18,16 @@ def read_weights(paths: Iterable[Path]) -> Weights:
     for path in paths:
         try:
             is_pickle = path.suffix == ".bin"
-            weights |= torch.load(path, "cpu", weights_only=True) if is_pickle else safetensors.torch.load_file(path)
+            found = torch.load(path, "cpu", weights_only=True) if is_pickle else safetensors.torch.load_file(path)
         except pickle.UnpicklingError as error:
             raise AsrkitError(f"{path} is damaged, or holds more than tensors and could run code") from error
-        except (RuntimeError, EOFError, safetensors.SafetensorError) as error:
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # a damaged pickle fails with any class of error
             raise AsrkitError(f"{path} is damaged ({error}); delete it and get it again") from error
+        if not isinstance(found, dict) or not all(isinstance(k, str) and isinstance(found[k], Tensor) for k in found):
+            raise AsrkitError(f"{path} holds something other than named tensors; save the model with save_pretrained")
+        weights |= found
     return weights
 
 

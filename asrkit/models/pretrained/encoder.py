@@ -15,7 +15,7 @@ from asrkit.devices import choose_precision
 from asrkit.errors import AsrkitError
 from asrkit.features.store import Matrix
 from asrkit.models.interface import Samples
-from asrkit.models.pretrained.architecture import Shape
+from asrkit.models.pretrained.architecture import Shape, read_json
 from asrkit.models.pretrained.checkpoint import read_weights
 from asrkit.models.pretrained.dense import Weights
 from asrkit.models.pretrained.files import PublishedFiles
@@ -84,10 +84,7 @@ class PretrainedEncoder:
             weights = read_weights([directory / _WEIGHTS])
             return {name: tensor for name, tensor in weights.items() if _layer_number(name) <= layers}
 
-        try:
-            description = msgspec.json.decode((directory / _DESCRIPTION).read_bytes(), type=_Description)
-        except msgspec.DecodeError as error:
-            raise AsrkitError(f"{directory / _DESCRIPTION} is damaged: {error}") from error
+        description = read_json((directory / _DESCRIPTION).resolve(strict=True), _Description)
         return cls(description, config, device, [directory / _WEIGHTS], read)
 
     def copy_tuned_layers(self, layers: torch.nn.Module) -> None:

@@ -1,9 +1,12 @@
 """Finding a published model's files, in a directory or on the Hugging Face Hub. No code is ever fetched."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
@@ -33,14 +36,18 @@ class PublishedFiles:
         return settings if self.is_from_hub else settings + self.weights
 
 
+class _Index(msgspec.Struct):
+    weight_map: dict[str, str] = {}  # each tensor's file
+
+
 def _weight_names(directory: Path, language: str | None, get: Callable[[str], bool]) -> list[str]:
     """Empty if some are missing. `get` fetches a file if it can, and says whether it is there."""
     adapters = [f"adapter.{language}.safetensors", f"adapter.{language}.bin"]
     adapter = next(filter(get, adapters), None) if language else None
     if (language and not adapter) or not (first := next(filter(get, _WEIGHTS), None)):
         return []
-    shards = read_json(directory / first).get("weight_map", {}).values() if first.endswith(".json") else [first]
-    names = sorted({Path(shard).name for shard in shards})
+    shards = read_json(directory / first, _Index).weight_map.values() if first.endswith(".json") else [first]
+    names = sorted({Path(shard).name for shard in shards})  # only the name, so that none leads out of the directory
     return [*names, *filter(None, [adapter])] if all(map(get, names)) else []
 
 
@@ -108,7 +115,8 @@ def find_published(wanted: str, needs_head: bool = True) -> PublishedFiles | Non
     """`wanted` is a directory or a Hub id, perhaps with `:language`. None if it has the look of neither."""
     with_language = None if Path(wanted).exists() else _WITH_LANGUAGE.fullmatch(wanted)
     source, language = with_language.groups() if with_language else (wanted, None)
-    if ((directory := Path(source).expanduser()) / "config.json").is_file():
+    directory = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises with no home)
+    if (directory / "config.json").is_file():
         return _files_in(wanted, directory.resolve(), language, is_from_hub=False)
     if not _HUB_ID.fullmatch(source) or directory.exists():
         return None

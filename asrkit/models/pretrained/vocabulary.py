@@ -5,7 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from asrkit.config import UnitKind
+import msgspec
+
+from asrkit.config import Count, UnitKind
 from asrkit.errors import AsrkitError, name_some
 from asrkit.formats.lines import straight_apostrophes
 from asrkit.models.pretrained.architecture import read_json
@@ -15,6 +17,21 @@ from asrkit.text.alphabet import WORD_START, Alphabet, case_of
 from asrkit.text.units import Units
 
 _SPECIAL = ("<s>", "</s>", "<pad>", "<unk>", "[PAD]", "[UNK]")
+_Ids = dict[str, Count]
+
+
+class _AddedToken(msgspec.Struct):
+    content: str
+    id: Count
+
+
+class _Pieces(msgspec.Struct):
+    vocab: _Ids | list[tuple[str, float]] = {}
+
+
+class _Tokenizer(msgspec.Struct):
+    model: _Pieces = msgspec.field(default_factory=_Pieces)
+    added_tokens: list[_AddedToken] = []
 
 
 class PublishedUnits(Units):
@@ -30,7 +47,10 @@ class PublishedUnits(Units):
 
         if not self._tokenizer_file.exists():
             raise AsrkitError(f"{self._tokenizer_file} is missing, so no text can be cut into the model's pieces")
-        return Tokenizer.from_file(str(self._tokenizer_file))
+        try:
+            return Tokenizer.from_file(str(self._tokenizer_file))
+        except Exception as error:  # it raises no narrower class
+            raise AsrkitError(f"{self._tokenizer_file} is damaged: {error}") from error
 
     def _as_written(self, word: str) -> str:
         letters = self.alphabet.letters
@@ -45,28 +65,30 @@ class PublishedUnits(Units):
         return ["\N{REPLACEMENT CHARACTER}" if piece in _SPECIAL else piece for piece in pieces]
 
 
-def _content(token: Any) -> Any:
-    return token.get("content") if isinstance(token, dict) else token
+def _content(token: Any) -> str | None:
+    content = token.get("content") if isinstance(token, dict) else token
+    return content if isinstance(content, str) else None
 
 
 def _token_ids(files: PublishedFiles, settings: dict[str, Any]) -> dict[str, int]:
-    if ids := read_json(files.directory / "vocab.json"):
+    if ids := read_json(path := files.directory / "vocab.json"):
         if not isinstance(next(iter(ids.values())), dict):
-            return read_json(files.directory / "added_tokens.json") | ids
-        if (language := files.language or settings.get("target_lang")) not in ids:
+            return dict(read_json(files.directory / "added_tokens.json", _Ids) | read_json(path, _Ids))
+        ids = read_json(path, dict[str, _Ids])
+        if not ids.get(language := files.language or str(settings.get("target_lang"))):
             raise AsrkitError(
                 f"name one of its languages, as in {files.name}:{min(ids)}; it has {name_some(sorted(ids))}"
             )
         return dict(ids[language])
-    tokenizer = read_json(files.directory / "tokenizer.json")
-    listed = tokenizer.get("model", {}).get("vocab", {})
+    tokenizer: _Tokenizer = read_json(files.directory / "tokenizer.json", _Tokenizer)
+    listed = tokenizer.model.vocab
     ids = listed if isinstance(listed, dict) else {piece: index for index, (piece, _) in enumerate(listed)}
     if not ids:
         raise AsrkitError(
             f"{files.name} has no vocabulary (vocab.json), so it cannot write text; "
             f"an encoder is for `asrkit train -c pretrained pretrained.encoder={files.name}`"
         )
-    return ids | {token["content"]: token["id"] for token in tokenizer.get("added_tokens", ())}
+    return {**ids, **{token.content: token.id for token in tokenizer.added_tokens}}
 
 
 def read_units(files: PublishedFiles, outputs: int | None = None) -> PublishedUnits:
