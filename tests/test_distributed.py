@@ -33,7 +33,10 @@ def torchrun(*arguments):
         probe.bind(("127.0.0.1", 0))
         address = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address, *map(str, arguments)]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        "OMP_NUM_THREADS": "1",
+    }
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", env=environment)
 
 
@@ -106,7 +109,13 @@ def test_a_killed_workers_run_resumes_to_an_unbroken_ones_weights(cli, trained, 
     assert "Resuming after epoch" in finished(torchrun("-m", "asrkit", *command, "--name", "killed"))[1]
     assert weights(trained, "killed") == weights(trained, "unbroken")
 
-    cli(*command, "training.batch_parts=2", "--name", "alone")
+    # One thread, as each worker has. More would round differently, which can move a boundary at each realignment.
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        cli(*command, "training.batch_parts=2", "--name", "alone")
+    finally:
+        torch.set_num_threads(cores)
     losses = ([row["train_loss"] for row in metrics(trained, name)[:3]] for name in ("alone", "unbroken"))
     assert next(losses) == pytest.approx(next(losses), rel=1e-3)
 
