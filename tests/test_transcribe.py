@@ -61,8 +61,7 @@ def test_channels_that_cancel_and_names_that_are_not_utf8(recognizer, tmp_path):
 def test_a_header_that_hides_the_audio_is_not_taken_for_silence(recognizer, tmp_path):
     content = write(tmp_path / "a.wav").read_bytes()
     (tmp_path / "a.wav").write_bytes(content[:40] + bytes(4) + content[44:])
-    with pytest.raises(asrkit.AsrkitError, match="header says that it is empty"):
-        recognizer.transcribe(tmp_path / "a.wav")
+    assert recognizer.transcribe(tmp_path / "a.wav")[0].text == "ab béa é"
 
 
 @pytest.mark.parametrize("options", [{}, {"beam": 4}])

@@ -102,9 +102,13 @@ class Aligner:
         self,
         pairs: Iterable[tuple[FilePath, str]],
         on_progress: Callable[[float], None] = lambda seconds: None,
+        channel: int | None = None,
     ) -> Iterator[AlignedText]:
         """For each audio file and its text, in order. All are taken to be in one language."""
-        texts = {Recording(Path(audio)): [line.split() for line in text.splitlines()] for audio, text in pairs}
+        texts = {
+            Recording(Path(audio), channel=channel): [line.split() for line in text.splitlines()]
+            for audio, text in pairs
+        }
         words = list(chain.from_iterable(chain.from_iterable(texts.values())))
         speller = self.speller(words)
         problems = []
@@ -125,7 +129,7 @@ class Aligner:
         speller.warn_of_missing_units()
         raise_problems(problems)
 
-    def align(self, audio: FilePath, text: str) -> AlignedText:
+    def align(self, audio: FilePath, text: str, channel: int | None = None) -> AlignedText:
         """`text` is the transcript itself, not a file's name."""
-        (result,) = self.align_each([(audio, text)])
+        (result,) = self.align_each([(audio, text)], channel=channel)
         return result

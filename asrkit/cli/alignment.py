@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from asrkit.cli.options import DEFAULT_DEVICE, DEFAULT_SET, AsJson, Device, Language, OneShard, OptionalExp, SetName
+from asrkit.cli.options import (
+    DEFAULT_DEVICE,
+    DEFAULT_SET,
+    AsJson,
+    Channel,
+    Device,
+    Encoding,
+    Language,
+    OneShard,
+    OptionalExp,
+    SetName,
+)
 from asrkit.cli.output import emit, emit_stage
 from asrkit.errors import AsrkitError
 from asrkit.records import DEFAULT_ALIGNMENT_MODEL, MISMATCH_ADVICE, AlignOptions
@@ -28,11 +39,13 @@ def align(
             "--output",
             "-o",
             metavar="OUT",
-            help="With --audio: a .json, .TextGrid, .ctm, .srt or .vtt file. Repeat it for more.",
+            help="With --audio: a .json, .TextGrid, .eaf, .ctm, .srt or .vtt file. Repeat it for more.",
             show_default="print JSON",
         ),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace OUT, and keep no copy.")] = False,
+    channel: Channel = None,
+    encoding: Encoding = None,
     model: Annotated[
         str | None,
         Option(
@@ -57,7 +70,7 @@ def align(
 ) -> None:
     """Find the times of words and phones, in a set or in one recording."""
     options = AlignOptions(lexicon, language, complete, plain, device)
-    if exp and not (audio or text or outputs or overwrite):
+    if exp and not (audio or text or outputs or overwrite or channel or encoding):
         from asrkit.stages.align import align
 
         emit_stage(align(exp, set_name, model, options, shard), as_json)
@@ -67,8 +80,9 @@ def align(
     from asrkit.stages.align_recording import FORMATS, align_recording
 
     if unknown := [path for path in outputs or () if path.suffix[1:].lower() not in FORMATS]:
-        raise typer.BadParameter(f"{unknown[0]} must end in .json, .TextGrid, .ctm, .srt or .vtt")
-    result = align_recording(audio, text, outputs or (), model or DEFAULT_ALIGNMENT_MODEL, options, overwrite)
+        raise typer.BadParameter(f"{unknown[0]} must end in .json, .TextGrid, .eaf, .ctm, .srt or .vtt")
+    model = model or DEFAULT_ALIGNMENT_MODEL
+    result = align_recording(audio, text, outputs or (), model, options, overwrite, channel, encoding)
     written = [str(path.resolve()) for path in outputs or ()]
     lines = [f"Aligned {len(result.word_intervals)} of {len(result.words)} words."]
     lines += [f"Wrote {path}" for path in written]

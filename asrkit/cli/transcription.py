@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from asrkit.cli import search_options as search
-from asrkit.cli.options import DEFAULT_DEVICE, AsJson, Device, NetworkPrecision
+from asrkit.cli.options import DEFAULT_DEVICE, AsJson, Channel, Device, NetworkPrecision
 from asrkit.console import inform
 from asrkit.errors import raise_problems
 from asrkit.records import DEFAULT_MODEL, OutputFormat
@@ -17,7 +17,7 @@ from asrkit.records import DEFAULT_MODEL, OutputFormat
 app = typer.Typer()
 
 Format = StrEnum("Format", get_args(OutputFormat))  # type: ignore[misc] # typer takes no list of literals
-_ONE_RECORDING = {"srt", "vtt", "textgrid"}
+_ONE_RECORDING = {"srt", "vtt", "textgrid", "eaf"}
 
 
 @app.command(epilog="Examples: asrkit transcribe talk.mp3, or asrkit transcribe recordings/ --format srt -o subtitles")
@@ -39,6 +39,7 @@ def transcribe(
         Path | None, Option("--output", "-o", metavar="DIR", help="Write DIR/STEM.FORMAT.", show_default="print")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files in DIR, and keep no copies.")] = False,
+    channel: Channel = None,
     beam: search.Beam = None,
     lm: search.Lm = None,
     lexicon: search.Lexicon = None,
@@ -78,13 +79,13 @@ def transcribe(
             **weights,
         )
         done = []
-        for source, transcript in transcripts(recognizer, sources):
+        for source, transcript in transcripts(recognizer, sources, channel):
             if transcript.error:
                 problems.append(transcript.error)
                 continue
             done.append(transcript.as_dict() if as_json else {})
             for form in forms:
-                content = transcript.formatted(form, as_id(source.name))
+                content = transcript.formatted(form, as_id(source.name), output)
                 if output:
                     write_transcript(output_file(output, source, form), content, overwrite)
                 elif not as_json:

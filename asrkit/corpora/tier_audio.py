@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from urllib.parse import unquote
 
 from asrkit.formats.audio import AUDIO_SUFFIXES
 from asrkit.formats.eaf import MediaLink
+from asrkit.formats.file_names import folded
 
 _FILE_SCHEME = re.compile(r"^file:(//(localhost)?)?(/(?=[a-z]:))?", re.IGNORECASE)
 
@@ -22,7 +22,7 @@ class Media(NamedTuple):
 
 def _stem(path: Path) -> str:
     """Files from Windows and macOS may be linked in another case, or with other accents."""
-    return unicodedata.normalize("NFC", path.stem).casefold()
+    return folded(path.stem)
 
 
 def _rank(audio: Path) -> int:

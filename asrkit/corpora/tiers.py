@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -34,11 +34,6 @@ class _Found(NamedTuple):
     end: float
     path: Path
     tier: str
-    line: int
-
-    @property
-    def place(self) -> str:
-        return f"{self.path}, line {self.line}, tier {self.tier!r}"
 
 
 def _choice_problems(files: Sequence[_File], patterns: Sequence[str], speaker_tier: str | None) -> Iterator[str]:
@@ -100,12 +95,11 @@ def _utterances(file: _File, tiers: Mapping[str, Tier], root: Path, speaker_tier
             key = (
                 f"{recording}-{when}" if f"{recording}-".startswith(f"{speaker}-") else f"{speaker}-{recording}-{when}"
             )
-            found = _Found(Utterance(key, speaker, audio, words, segment), start, end, file.path, name, annotation.line)
-            yield _with_fault(found, fault) if fault else found
-
-
-def _with_fault(found: _Found, fault: str) -> _Found:
-    return found._replace(utterance=replace(found.utterance, fault=f"{found.place}: {fault}"))
+            place = f"{file.path}, line {annotation.line}, tier {name!r}"
+            utterance = Utterance(
+                key, speaker, audio, words, segment, origin=place, fault=fault and f"{place}: {fault}"
+            )
+            yield _Found(utterance, start, end, file.path, name)
 
 
 def _transcribed_twice(found: Sequence[_Found]) -> list[str]:
@@ -118,27 +112,26 @@ def _transcribed_twice(found: Sequence[_Found]) -> list[str]:
         shorter = min(item.end - item.start, other.end - other.start)
         if len(tiers) > 1 and tiers not in problems and min(item.end, other.end) - item.start > shorter / 2:
             remedy = "choose one with --tier, or name each tier for its speaker"
+            remedy = remedy if item.path == other.path else "move one of the files away"
             problems[tiers] = (
-                f"{other.place} and {item.place} both give what {voice[1]} says at {item.start} s of "
-                f"{voice[0].name}; {remedy if item.path == other.path else 'move one of the files away'}"
+                f"{other.utterance.origin} and {item.utterance.origin} both give what {voice[1]} says at "
+                f"{item.start} s of {voice[0].name}; {remedy}"
             )
         if item.end > other.end:
             latest[voice] = item
     return list(problems.values())
 
 
-def _with_unique_ids(found: Sequence[_Found], faults_repeats: bool) -> Iterator[Utterance]:
-    first: dict[str, _Found] = {}
+def _with_unique_ids(utterances: Iterable[Utterance], faults_repeats: bool) -> Iterator[Utterance]:
+    first: dict[str, Utterance] = {}
     seen = Counter[str]()
-    for item in found:
-        earlier = first.setdefault(key := item.utterance.id, item)
-        seen[key] += 1
-        if earlier is item:
-            yield item.utterance
-            continue
-        if faults_repeats and not item.utterance.fault:
-            item = _with_fault(item, f"it would have the id {key}, as {earlier.place} has; delete or move one")
-        yield replace(item.utterance, id=f"{key}-{seen[key]}")
+    for item in utterances:
+        seen[item.id] += 1
+        if (earlier := first.setdefault(item.id, item)) is item:
+            yield item
+        else:
+            fault = f"{item.origin}: it would have the id {item.id}, as {earlier.origin} has; delete or move one"
+            yield replace(item, id=f"{item.id}-{seen[item.id]}", fault=item.fault or fault * faults_repeats)
 
 
 def _announce(found: Sequence[_Found], files: Sequence[_File]) -> None:
@@ -184,7 +177,7 @@ def _read_corpus(source: Path, suffix: str, read: _Reader, patterns: Sequence[st
     }
     twice = _transcribed_twice(found)
     return Corpus(
-        {UNSPLIT: list(_with_unique_ids(found, faults_repeats=not twice))},
+        {UNSPLIT: list(_with_unique_ids((item.utterance for item in found), faults_repeats=not twice))},
         problems=problems + twice,
         left_out={kind: names for kind, names in left_out.items() if names},
     )

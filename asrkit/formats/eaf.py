@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from asrkit.errors import AsrkitError
-from asrkit.formats.lines import read_bytes
+from asrkit.formats.lines import read_text
 from asrkit.formats.tiers import Annotation, Tier
 
 _ALIGNED, _REFERRING = "ANNOTATION/ALIGNABLE_ANNOTATION", "ANNOTATION/REF_ANNOTATION"
@@ -39,13 +39,11 @@ class _Document:
         parser.StartElementHandler, parser.EndElementHandler = start, builder.end
         parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse_doctype
         try:
-            parser.Parse(read_bytes(path), True)
-        except (expat.ExpatError, LookupError, ValueError) as error:  # the last two for the encoding that it names
-            cause = expat.ErrorString(error.code) if isinstance(error, expat.ExpatError) else error
+            parser.Parse(read_text(path), True)
+        except expat.ExpatError as error:
+            cause = expat.ErrorString(error.code)
             remedy = "mend that line, or go back to one of ELAN's backups"
-            raise AsrkitError(
-                f"{path}, line {parser.ErrorLineNumber}: the XML is broken ({cause}); {remedy}"
-            ) from error
+            raise AsrkitError(f"{path}, line {error.lineno}: the XML is broken ({cause}); {remedy}") from error
         self.root = builder.close()
         if self.root.tag != "ANNOTATION_DOCUMENT":
             raise self.error(self.root, f"this is not an ELAN file, as it starts with <{self.root.tag[:40]}>")

@@ -47,6 +47,11 @@ def _groups(words: Sequence[Interval]) -> list[Sequence[Interval]]:
     return groups[::-1]
 
 
+def phrases(words: Sequence[Interval]) -> list[Interval]:
+    """The words of each cue as one interval."""
+    return [Interval(" ".join(word.label for word in group), group[0].start, group[-1].end) for group in _groups(words)]
+
+
 def _clock(seconds: float, decimal_mark: str) -> str:
     minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02}{decimal_mark}{milliseconds % 1000:03}"

@@ -35,6 +35,6 @@ def _layers(intervals: Iterable[Interval], decimals: int) -> list[list[Interval]
 
 
 def without_overlaps(name: str, intervals: Iterable[Interval], decimals: int) -> dict[str, list[Interval]]:
-    """A tier as both programs need it, with each interval lasting some time. Overlapping ones go to NAME#2 and on."""
+    """A tier as both programs need it, with each interval lasting some time. Overlapping ones go to "NAME (2)"."""
     layers = enumerate(_layers(intervals, decimals), start=1)
-    return {f"{name}#{number}" if number > 1 else name: layer for number, layer in layers}
+    return {f"{name} ({number})" if number > 1 else name: layer for number, layer in layers}

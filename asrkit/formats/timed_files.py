@@ -1,6 +1,5 @@
 """Word and phone times from any file that has them: CTM, TextGrid, an alignment's JSON, or TIMIT's labels."""
 
-import math
 from pathlib import Path
 
 import msgspec
@@ -64,8 +63,6 @@ def read_times(path: Path, sole_tier: str) -> Tiers:
     files = [file for file in sorted(path.glob("[!.]*")) if file.name != "stage.json"] if path.is_dir() else [path]
     for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
         for tier, recordings in _read_file(file, sole_tier).items():
-            if not all(math.isfinite(item.start + item.end) for items in recordings.values() for item in items):
-                raise AsrkitError(f"{file} has a time that is not a number")
             tiers.setdefault(tier, {}).update(recordings)
     if not tiers:
         raise AsrkitError(f"{path} holds no times; they can be CTM, TextGrid, JSON from `align`, .wrd or .phn")

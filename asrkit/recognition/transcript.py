@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from asrkit.formats.ctm import ctm_lines
-from asrkit.formats.subtitles import srt_text, vtt_text
+from asrkit.formats.eaf_writing import eaf_text
+from asrkit.formats.subtitles import phrases, srt_text, vtt_text
 from asrkit.records import Interval, OutputFormat
 
 
@@ -31,8 +33,8 @@ class Transcript:
         words = [word._asdict() for word in self.words]
         return {"audio": self.audio, "duration": self.duration, "text": self.text, "words": words}
 
-    def formatted(self, form: OutputFormat, name: str = "audio") -> str:
-        """A whole file's content. `name` is the recording's id in CTM."""
+    def formatted(self, form: OutputFormat, name: str = "audio", directory: Path | None = None) -> str:
+        """A whole file's content. `name` is the recording's id in CTM, and `directory` where an ELAN file will lie."""
         intervals = [Interval(*word) for word in self.words]
         if form == "txt":
             return f"{self.text}\n"
@@ -40,9 +42,13 @@ class Transcript:
             return f"{json.dumps(self.as_dict(), ensure_ascii=False)}\n"
         if form == "ctm":
             return "".join(f"{line}\n" for line in ctm_lines({name: intervals}))
+        if form == "eaf":
+            audio = Path(self.audio)
+            return eaf_text(
+                {"": {"text": phrases(intervals), "words": intervals}}, audio if audio.is_file() else None, directory
+            )
         if form == "textgrid":
             from asrkit.formats.textgrid import textgrid_text
 
-            end = max([self.duration, 0.001, *(word.end for word in self.words)])  # Praat refuses an empty span
-            return textgrid_text({"words": intervals}, 0.0, end)
+            return textgrid_text({"words": intervals}, 0.0, self.duration)
         return {"srt": srt_text, "vtt": vtt_text}[form](intervals, self.duration)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import matplotlib
 from matplotlib.figure import Figure
 
+from asrkit.formats.xml_text import legal_in_xml
 from asrkit.records import SPACE
 
 WIDTH = 11.0  # inches
@@ -50,4 +51,4 @@ def colour(index: int) -> str:
 def shown(label: str) -> str:
     if label == SPACE:
         return "␣"
-    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+    return legal_in_xml(label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…")

@@ -2,10 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from pathlib import Path
-from urllib.parse import quote
 
 from asrkit.alignment.aligner import Aligner, Scored
 from asrkit.alignment.builtin import BUILTIN
@@ -17,6 +16,7 @@ from asrkit.errors import AsrkitError, name_some
 from asrkit.experiment import ModelLocation
 from asrkit.features.store import Matrix
 from asrkit.formats.ctm import read_ctm, write_ctm
+from asrkit.formats.file_names import file_stems
 from asrkit.formats.lines import read_lines, write_lines
 from asrkit.formats.tables import write_table
 from asrkit.formats.textgrid import write_textgrid
@@ -74,11 +74,6 @@ def _reference_files(workspace: Workspace, set_name: str) -> list[Path]:
     return [workspace.reference_times(set_name, of_phones) for of_phones in (False, True)]
 
 
-def _textgrid_name(utterance: str) -> str:
-    """An id may hold `/` or `..`, which must not lead out of the directory."""
-    return "".join(c if c.isalnum() or not c.isascii() else quote(c, safe="") for c in utterance) + ".TextGrid"
-
-
 def _lost_audio(workspace: Workspace, set_name: str) -> list[str]:
     """A model trained here can do without it, once the features are stored."""
     return sorted({str(item.audio) for item in workspace.utterances(set_name) if not item.audio.exists()})
@@ -105,7 +100,7 @@ def _aligned(
     def scored(group: Iterable[tuple[str, Matrix]]) -> Iterator[Scored]:
         for key, log_probs in group:
             utterance = utterances[key]
-            recording = Recording(utterance.audio, *(utterance.segment or ())[1:])
+            recording = Recording.of(utterance)
             recording.seconds = scores.seconds(key)
             under_way[recording] = utterance
             yield recording, log_probs, scripts[key] if has_phones else speller.script([utterance.words])
@@ -117,7 +112,9 @@ def _aligned(
     speller.warn_of_missing_units()
 
 
-def _write(directory: Path, results: Iterator[tuple[Utterance, AlignedText | str]]) -> Summary:
+def _write(
+    directory: Path, results: Iterator[tuple[Utterance, AlignedText | str]], stems: Mapping[str, str]
+) -> Summary:
     words, phones, rows, left_out = {}, {}, {}, {}
     unlisted: set[str] = set()
     missing, untranscribed = {}, {}
@@ -130,7 +127,7 @@ def _write(directory: Path, results: Iterator[tuple[Utterance, AlignedText | str
         words[key], phones[key] = result.word_intervals, result.phone_intervals
         rows[key] = json.dumps({"id": key, **result.as_dict()}, ensure_ascii=False)
         start = utterance.segment.start if utterance.segment else 0.0
-        write_textgrid(directory / "textgrids" / _textgrid_name(key), result.tiers, start, result.duration)
+        write_textgrid(directory / "textgrids" / f"{stems[key]}.TextGrid", result.tiers, start, result.duration)
         unlisted.update(result.out_of_lexicon)
         missing[key], untranscribed[key] = len(result.unspoken), len(result.untranscribed)
     warn_left_out(left_out, "the alignment")
@@ -193,7 +190,8 @@ def align(
 
     def fill(directory: Path) -> Summary:
         results = _aligned(workspace, set_name, new_aligner(location, options), options, has_phones, not lost)
-        summary = {"model": location.name, "set": set_name, **_write(directory, results)}
+        stems = file_stems(item.id for item in workspace.utterances(set_name))  # of all, so that shards agree
+        summary = {"model": location.name, "set": set_name, **_write(directory, results, stems)}
         return summary if shard else _require_some(summary)
 
     settings = {} if options.plain else {"language": options.language, "complete": options.complete}

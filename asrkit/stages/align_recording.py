@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, cast, get_args
 
 from asrkit.console import inform, progress, warn
 from asrkit.corpora.files import as_id
-from asrkit.errors import AsrkitError, name_some
+from asrkit.errors import AsrkitError, name_some, raise_problems
 from asrkit.formats.audio import audio_length
-from asrkit.formats.lines import read_text
+from asrkit.formats.lines import read_text, text_encoding
 from asrkit.records import AlignmentFormat, AlignOptions
-from asrkit.stages.transcribe import gathered, write_transcript
+from asrkit.stages.transcribe import foreign_annotations, gathered, write_transcript
 
 if TYPE_CHECKING:
     from asrkit.alignment.aligner import Aligner
@@ -51,12 +51,21 @@ def warn_of_doubts(result: "AlignedText") -> None:
 
 
 def align_recording(
-    audio: Path, text_file: Path, outputs: Sequence[Path], model: str, options: AlignOptions, overwrite: bool
+    audio: Path,
+    text_file: Path,
+    outputs: Sequence[Path],
+    model: str,
+    options: AlignOptions,
+    overwrite: bool,
+    channel: int | None = None,
+    encoding: str | None = None,
 ) -> "AlignedText":
     """Nothing is loaded before the files are known to be usable. With a wrong transcript only JSON is written."""
     if text_file.suffix.lower() in _NOT_PLAIN_TEXT:
         raise AsrkitError(f"{text_file}: the transcript must be plain text, or its markup would be taken for words")
-    if not (text := read_text(text_file)).strip():
+    with text_encoding(encoding):
+        text = read_text(text_file)
+    if not text.strip():
         raise AsrkitError(f"{text_file} is empty; to find out what was said, use `asrkit transcribe`")
     if audio.is_dir():
         raise AsrkitError(
@@ -65,6 +74,7 @@ def align_recording(
     for output in outputs:
         if output.is_dir() or output.resolve() in (audio.resolve(), text_file.resolve()):
             raise AsrkitError(f"{output} is a directory or an input; give -o another file")
+    raise_problems([] if overwrite else foreign_annotations(outputs))
     with gathered([audio]) as ((source,), _):
         samples, rate = audio_length(source.audio)
         for output in outputs:
@@ -74,13 +84,13 @@ def align_recording(
 
         inform(f"Using the model {aligner.location.shown} on {describe(aligner.model.device)}.")
         with progress("Aligning", samples / rate) as advance:
-            (result,) = aligner.align_each([(source.audio, text)], advance)
+            (result,) = aligner.align_each([(source.audio, text)], advance, channel)
     result = replace(result, audio=source.shown)
     announce_language(result.is_english, options)
     for output in outputs:
         form = cast(AlignmentFormat, output.suffix[1:].lower())
         if result.matches or form == "json":
-            write_transcript(output, result.formatted(form, as_id(source.name)), overwrite)
+            write_transcript(output, result.formatted(form, as_id(source.name), output.parent), overwrite)
     if result.matches:
         warn_of_doubts(result)
     return result

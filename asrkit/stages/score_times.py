@@ -1,6 +1,7 @@
 """`score` for alignments: their boundaries against reference times, in an experiment or in two files."""
 
 from pathlib import Path
+from typing import Literal
 
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
@@ -32,6 +33,20 @@ def only_aligned(root: Path, set_name: str) -> bool:
     return has(f"align/*/{set_name}") and not has(f"decode/*/{set_name}/*")
 
 
+def last_result(
+    workspace: Workspace, stage: Literal["align", "decode"], set_name: str, wanted_model: str | None
+) -> Path:
+    """Its directory, which is finished and up to date. With no model, that of whichever ran last."""
+    name = (wanted_model or "*") if wanted_model in (None, BUILTIN_MODEL) else workspace.find_model(wanted_model).name
+    done, runs = ("aligned", "") if stage == "align" else ("decoded", "/*")
+    directory = latest(finished(workspace.root, pattern := f"{stage}/{name}/{set_name}{runs}"))
+    refuse_later_shards(unmerged(workspace.root, pattern), directory)
+    if not directory:
+        raise AsrkitError(f"{set_name} has not been {done}{' with this model' * (name != '*')}; run `asrkit {stage}`")
+    workspace.require_fresh(directory)
+    return directory
+
+
 def score_alignment(root: Path, set_name: str, wanted_model: str | None) -> Summary:
     """By default the set's last alignment, with whichever model."""
     workspace = Workspace(root)
@@ -39,12 +54,7 @@ def score_alignment(root: Path, set_name: str, wanted_model: str | None) -> Summ
     files = {tier: workspace.reference_times(set_name, tier == "phones") for tier in ("words", "phones")}
     if not (reference := {tier: read_ctm(path) for tier, path in files.items() if path.exists()}):
         raise AsrkitError(f"{set_name} has no reference times; put them in {files['words']}, or give --ref and --hyp")
-    name = (wanted_model or "*") if wanted_model in (None, BUILTIN_MODEL) else workspace.find_model(wanted_model).name
-    directory = latest(finished(workspace.root, pattern := f"align/{name}/{set_name}"))
-    refuse_later_shards(unmerged(workspace.root, pattern), directory)
-    if not directory:
-        raise AsrkitError(f"{set_name} has not been aligned{' with this model' * (name != '*')}; run `asrkit align`")
-    workspace.require_fresh(directory)
+    directory = last_result(workspace, "align", set_name, wanted_model)
     inform(f"Scoring {directory}.")
     scores = _score_tiers(reference, {tier: read_ctm(directory / f"{tier}.ctm") for tier in files}, workspace.phone_map)
     return {"model": directory.parent.name, "set": set_name, **scores, "notes": workspace.notes(set_name)}

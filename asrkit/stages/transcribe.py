@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
@@ -17,6 +17,8 @@ from asrkit.corpora.files import as_id, visible_files
 from asrkit.errors import AsrkitError
 from asrkit.formats.atomic import write_atomically
 from asrkit.formats.audio import AUDIO_SUFFIXES, audio_length
+from asrkit.formats.eaf_writing import began_as_ours
+from asrkit.formats.file_names import folded, shortened
 from asrkit.recognition.transcript import Transcript
 from asrkit.records import OutputFormat
 
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     from asrkit.recognition.recognizer import Recognizer
 
 STANDARD_INPUT = Path("-")
-# These cannot be read, but in a folder they are better reported than passed over.
-_OTHER_MEDIA = (".m4a", ".mp4", ".aac", ".wma", ".webm", ".mov", ".mkv", ".amr")
 _SUFFIXES = {"textgrid": "TextGrid"}
 
 
@@ -40,7 +40,7 @@ def _unique_names(paths: Sequence[Path]) -> list[str]:
     names = [path.stem for path in paths]
     rivals: dict[str, list[int]] = {}
     for index, name in enumerate(names):
-        rivals.setdefault(as_id(name).casefold(), []).append(index)
+        rivals.setdefault(folded(as_id(name)), []).append(index)
     taken = {key for key, indices in rivals.items() if len(indices) == 1}
     for indices in (indices for indices in rivals.values() if len(indices) > 1):
         common = os.path.commonpath([paths[index].parent for index in indices])
@@ -50,8 +50,8 @@ def _unique_names(paths: Sequence[Path]) -> list[str]:
             parts = [*path.parent.relative_to(common).parts, path.stem]
             base = "-".join(parts + [path.suffix[1:]] * (in_directory[path.parent] > 1))
             numbered = (f"{base}-{number}" if number > 1 else base for number in count(1))
-            names[index] = next(name for name in numbered if as_id(name).casefold() not in taken)
-            taken.add(as_id(names[index]).casefold())
+            names[index] = next(name for name in numbered if folded(as_id(name)) not in taken)
+            taken.add(folded(as_id(names[index])))
     return names
 
 
@@ -71,7 +71,7 @@ def gathered(inputs: Sequence[Path]) -> Iterator[tuple[list[Source], list[str]]]
                 continue
             files = [given]
             if given.is_dir():
-                files = [path for path in visible_files(given) if path.suffix.lower() in AUDIO_SUFFIXES + _OTHER_MEDIA]
+                files = [path for path in visible_files(given) if path.suffix.lower() in AUDIO_SUFFIXES]
                 problems += [f"{given} holds no audio files"] * (not files)
             for path in files:
                 found.setdefault(Path(os.path.abspath(path)), Source(str(path), path, ""))  # noqa: PTH100 (keeps links)
@@ -80,18 +80,29 @@ def gathered(inputs: Sequence[Path]) -> Iterator[tuple[list[Source], list[str]]]
 
 
 def output_file(directory: Path, source: Source, form: OutputFormat) -> Path:
-    return directory / f"{source.name}.{_SUFFIXES.get(form, form)}"
+    return directory / f"{shortened(source.name)}.{_SUFFIXES.get(form, form)}"
+
+
+def foreign_annotations(paths: Iterable[Path]) -> list[str]:
+    """An ELAN file that we did not write is someone's work, and stays under its own name."""
+    return [
+        f"{path} was not written by asrkit; give -o another place, or pass --overwrite"
+        for path in paths
+        if path.suffix.lower() == ".eaf" and path.is_file() and not began_as_ours(path)
+    ]
 
 
 def guarded_files(sources: Sequence[Source], directory: Path, forms: Sequence[OutputFormat]) -> list[str]:
     """A file beside its audio is likely a corpus's own transcript, or someone's annotation."""
-    beside = (source for source in sources if source.audio.parent.resolve() == directory.resolve())
-    files = (output_file(directory, source, form) for source in beside for form in forms)
-    return [
-        f"{path} is already beside its audio; give -o another directory, or pass --overwrite"
-        for path in files
-        if path.exists()
-    ]
+    problems = []
+    for source in sources:
+        existing = [path for form in forms if (path := output_file(directory, source, form)).exists()]
+        if existing and source.audio.parent.resolve() == directory.resolve():
+            remedy = "give -o another directory, or pass --overwrite"
+            problems += [f"{path} is already beside its audio; {remedy}" for path in existing]
+        else:
+            problems += foreign_annotations(existing)
+    return problems
 
 
 def write_transcript(path: Path, content: str, overwrite: bool) -> None:
@@ -111,13 +122,15 @@ def _seconds(source: Source) -> float:
     return 0.0
 
 
-def transcripts(recognizer: "Recognizer", sources: Sequence[Source]) -> Iterator[tuple[Source, Transcript]]:
+def transcripts(
+    recognizer: "Recognizer", sources: Sequence[Source], channel: int | None
+) -> Iterator[tuple[Source, Transcript]]:
     from asrkit.devices import describe
 
     model = recognizer.model
     inform(f"Using the model {recognizer.location.shown} on {describe(model.device)}, in {model.precision}.")
     with progress("Transcribing", sum(map(_seconds, sources)) if sys.stderr.isatty() else 0) as advance:
-        found = recognizer.transcribe_each((source.audio for source in sources), advance)
+        found = recognizer.transcribe_each((source.audio for source in sources), advance, channel)
         for source, transcript in zip(sources, found, strict=True):
             error = transcript.error and transcript.error.replace(str(source.audio), source.shown)
             yield source, replace(transcript, audio=source.shown, error=error)
