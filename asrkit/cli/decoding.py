@@ -1,7 +1,7 @@
 """The `lm` and `decode` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast, get_args
 
 import typer
 from typer import Argument, Option
@@ -12,6 +12,7 @@ from asrkit.cli.options import (
     DEFAULT_SET,
     AsJson,
     Device,
+    Encoding,
     Exp,
     Model,
     NetworkPrecision,
@@ -19,6 +20,7 @@ from asrkit.cli.options import (
     SetName,
 )
 from asrkit.cli.output import emit_stage
+from asrkit.formats.lines import text_encoding
 from asrkit.records import LmUnits
 
 app = typer.Typer()
@@ -39,9 +41,15 @@ def lm(
         Path | None, Option("--output", "-o", metavar="FILE", help="The ARPA file, in place of EXP; .gz compresses it.")
     ] = None,
     units: Annotated[
-        LmUnits | None,
-        Option(help="What to count; tokens are a model's own.", show_default="phones if they are scored, else words"),
+        str | None,
+        Option(
+            metavar="KIND|FILE",
+            help="With EXP: words, phones, or a model's own tokens. With -o: a file of the units to count.",
+            show_default="phones if they are scored, else words",
+        ),
     ] = None,
+    noise: Annotated[Path | None, Option(metavar="FILE", help="Noise markers to leave out, with -o.")] = None,
+    encoding: Encoding = None,
     model: Model = None,
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="Its name in EXP.", show_default="such as words3")
@@ -50,13 +58,22 @@ def lm(
 ) -> None:
     """Estimate a modified Kneser-Ney n-gram model, write it as ARPA, and report its perplexity."""
     from asrkit.stages.lm import lm_from_text, lm_in_experiment
+    from asrkit.text.inventory import read_inventory, read_noise_markers
 
-    if exp and not output:
-        emit_stage(lm_in_experiment(exp, order, units, name, text or (), held_out, model), as_json)
-    elif text and output and not (exp or units or model or name):
-        emit_stage(lm_from_text(text, output, order, held_out), as_json)
+    is_kind = units in get_args(LmUnits)
+    if exp and not (output or noise):
+        if units and not is_kind:
+            raise typer.BadParameter("with EXP, --units is words, phones or tokens; `prep --units` takes an inventory")
+        kind = cast(LmUnits | None, units)
+        emit_stage(lm_in_experiment(exp, order, kind, name, text or (), held_out, model, encoding), as_json)
+    elif text and output and not (exp or is_kind or model or name):
+        with text_encoding(encoding):
+            inventory, markers = read_inventory(Path(units) if units else None), read_noise_markers(noise)
+            emit_stage(lm_from_text(text, output, order, held_out, inventory, markers), as_json)
     else:
-        raise typer.BadParameter("give either EXP, or --text and -o; --units, --model and --name go with EXP")
+        raise typer.BadParameter(
+            "give either EXP, or --text and -o; --units KIND, --model and --name go with EXP, and --noise with -o"
+        )
 
 
 @app.command(epilog="Example: asrkit decode exp/an4 --lm words3 --lexicon exp/an4/lang/lexicon.txt")

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from asrkit.cli.options import DEFAULT_SET, AsJson, Model, OptionalExp, ScoredBy, SetName
+from asrkit.cli.options import DEFAULT_SET, AsJson, Encoding, Model, OptionalExp, ScoredBy, SetName
 from asrkit.cli.output import emit
+from asrkit.formats.lines import text_encoding
 from asrkit.formats.transcript_files import TranscriptFormat
 
 app = typer.Typer()
@@ -27,6 +28,9 @@ def score(
         bool, Option("--alignment", help="Compare the alignment's times with the reference's, in place of words.")
     ] = False,
     metric: ScoredBy = None,
+    sclite: Annotated[
+        bool, Option("--sclite", help="Count as `sclite -D` does, with (optional) words and { a / b } choices.")
+    ] = False,
     examples: Annotated[int, Option(metavar="N", min=0, help="Show this many transcripts.")] = 0,
     ref: Annotated[Path | None, Option(metavar="FILE", help="References, in place of EXP.")] = None,
     hyp: Annotated[Path | None, Option(metavar="FILE", help="Hypotheses, with --ref.")] = None,
@@ -36,6 +40,9 @@ def score(
     ] = None,
     utt2spk: Annotated[Path | None, Option(metavar="FILE", help="Speakers, with --ref.")] = None,
     phone_map: Annotated[Path | None, Option(metavar="FILE", help="Fold phones by this map, with --ref.")] = None,
+    units: Annotated[Path | None, Option(metavar="FILE", help="The units that CER counts, with --ref.")] = None,
+    noise: Annotated[Path | None, Option(metavar="FILE", help="Noise markers to ignore, with --ref.")] = None,
+    encoding: Encoding = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="Write the details and TRN files here, with --ref.")
     ] = None,
@@ -43,30 +50,38 @@ def score(
 ) -> None:
     """Error rates by speaker, with confusions and a confidence interval; or an alignment's boundary errors."""
     from asrkit.scoring.boundaries import boundary_lines
+    from asrkit.scoring.error_rate import Conventions
     from asrkit.scoring.summary import summary_lines
     from asrkit.stages.score import score_experiment, score_files
     from asrkit.stages.score_times import only_aligned, score_alignment, score_timed_files
+    from asrkit.text.inventory import read_inventory, read_noise_markers
 
-    in_exp = exp and not (ref or hyp or file_format or utt2spk or phone_map or output)
+    in_exp = exp and not (ref or hyp or file_format or utt2spk or phone_map or output or units or noise or encoding)
     in_files = ref and hyp and not (exp or model or run)
     if not (in_exp or in_files):
         raise typer.BadParameter("give either EXP, or --ref and --hyp, each with its own options")
-    counts_words = run or examples or file_format or utt2spk or output or metric in ("wer", "cer")
+    counts_words = (
+        run or examples or file_format or utt2spk or output or units or noise or sclite or metric in ("wer", "cer")
+    )
     if of_alignment and counts_words:
         raise typer.BadParameter("--alignment takes only --set, --model, --metric per and --phone-map")
     is_timed = hyp and (hyp.is_dir() or hyp.suffix.lower() in (".ctm", ".textgrid", ".json"))
     if exp and (of_alignment or (not (counts_words or metric) and only_aligned(exp, set_name))):
         summary = score_alignment(exp, set_name, model)
     elif ref and hyp and (of_alignment or (is_timed and not counts_words)):
-        summary = score_timed_files(ref, hyp, metric == "per" or phone_map is not None, phone_map)
+        with text_encoding(encoding):
+            summary = score_timed_files(ref, hyp, metric == "per" or phone_map is not None, phone_map)
     elif exp:
-        summary = score_experiment(exp, set_name, model, run, metric, examples)
+        summary = score_experiment(exp, set_name, model, run, metric, examples, sclite)
     else:
         assert ref and hyp
         if phone_map and metric not in (None, "per"):
             raise typer.BadParameter("--phone-map goes with --metric per")
-        summary = score_files(
-            ref, hyp, metric or ("per" if phone_map else "wer"), file_format, utt2spk, phone_map, output, examples
-        )
+        if units and metric == "per":
+            raise typer.BadParameter("--units goes with --metric cer")
+        metric = metric or ("per" if phone_map else "cer" if units else "wer")
+        with text_encoding(encoding):
+            conventions = Conventions(read_inventory(units), read_noise_markers(noise), sclite)
+            summary = score_files(ref, hyp, metric, file_format, utt2spk, phone_map, output, examples, conventions)
     lines = summary_lines(summary, SPEAKERS_SHOWN, CONFUSIONS_SHOWN) if "errors" in summary else boundary_lines(summary)
     emit(summary, lines, as_json)

@@ -1,50 +1,105 @@
 """Files of references or hypotheses: Kaldi's `id words`, TRN's `words (id)`, or plain parallel lines."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from asrkit.errors import AsrkitError
+from asrkit.console import inform
+from asrkit.errors import AsrkitError, gathering, raise_problems
 from asrkit.formats.lines import read_lines, read_text, split_words
 from asrkit.formats.tables import read_transcripts
-from asrkit.formats.trn import looks_like_trn, read_trn
+from asrkit.formats.trn import looks_like_trn, read_trn, trailing_ids
 from asrkit.records import Transcripts
 
 TranscriptFormat = Literal["kaldi", "trn", "lines"]
 
+_ID_MARK = re.compile(r"[\d_/-]")
+_SAMPLED_LINES, _SAMPLED_WORDS = 200, 50
+_CHOOSE = "Pass --format kaldi if lines start with ids, or --format lines if they are plain sentences"
 
-def _read_with_ids(path: Path, file_format: TranscriptFormat | None) -> Transcripts:
-    if file_format == "trn" or (file_format is None and looks_like_trn(path)):
-        return read_trn(path)
-    if file_format is None:  # taking a plain line's first word for an id would give a wrong score in silence
-        firsts = [line.split(maxsplit=1)[0] for _, line in read_lines(path)]
-        wordlike = [first for first in firsts if not any(mark.isdigit() or mark in "-_/" for mark in first)]
-        if len(wordlike) > len(firsts) / 2:
-            raise AsrkitError(
-                f"{path}: is {wordlike[0]!r} an utterance id or a word? "
-                "Pass --format kaldi if lines start with ids, or --format lines if they are plain sentences"
-            )
-    return read_transcripts(path)
+
+def _most(answers: Iterable[object]) -> bool:
+    counts = Counter(map(bool, answers))
+    return counts[True] > counts[False]
+
+
+def _first_fields(path: Path) -> list[str]:
+    return [split_words(line.split(maxsplit=1)[0])[0] for _, line in read_lines(path)]
+
+
+def _shape(field: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\d_/-]+", "a", field))
+
+
+def _starts_with_ids(path: Path, firsts: Sequence[str]) -> bool:
+    """Ids have digits or hyphens. So have words with tone digits or morphemes, but then the later words do too."""
+    if _most(not _ID_MARK.search(first) for first in firsts):
+        return False
+    if len(set(firsts)) != 1 and len({first[0] for first in firsts}) <= 1:
+        return True
+    lines = [line.split()[:_SAMPLED_WORDS] for _, line in islice(read_lines(path), _SAMPLED_LINES)]
+    shapes = {_shape(words[0]) for words in lines if _ID_MARK.search(words[0])}
+    return not _most(_shape(word) in shapes for words in lines for word in words[1:])
+
+
+def _format_of(path: Path, firsts: Sequence[str]) -> TranscriptFormat | None:
+    """None if it seems to have no ids."""
+    if not looks_like_trn(path):
+        return "kaldi" if _starts_with_ids(path, firsts) else None
+    keys = trailing_ids(path)
+    if not _most(map(_ID_MARK.search, keys)) and _most(map(_ID_MARK.search, firsts)):
+        raise AsrkitError(f"{path}: is {firsts[0]!r} an utterance id, or is ({keys[0]})? Pass --format kaldi or trn")
+    return "trn"
+
+
+def _formats_by_content(paths: Sequence[Path]) -> list[TranscriptFormat]:
+    """Taking a word for an id, or an id for a word, would give a wrong score in silence, so doubt is an error."""
+    firsts = list(map(_first_fields, paths))
+    formats = list(map(_format_of, paths, firsts))
+    if all(formats):
+        return list(filter(None, formats))
+    said, heard = map(Counter, firsts)
+    could_be_ids = _most(said[first] == heard[first] == 1 for first in min(firsts, key=len))
+    if not any(formats) and not could_be_ids:
+        inform("The lines have no ids, so they are paired in order.")
+        return ["lines", "lines"]
+    doubtful = formats.index(None)
+    raise AsrkitError(f"{paths[doubtful]}: is {firsts[doubtful][0]!r} an utterance id or a word? {_CHOOSE}")
+
+
+def _read_parallel_lines(reference_file: Path, hypothesis_file: Path) -> list[Transcripts]:
+    said, heard = (read_text(path).removesuffix("\n").split("\n") for path in (reference_file, hypothesis_file))
+    while len(said) != len(heard) and not (longer := max(said, heard, key=len))[-1].strip():
+        longer.pop()
+    if len(said) != len(heard):
+        raise AsrkitError(
+            f"{reference_file} has {len(said)} lines, but {hypothesis_file} has {len(heard)}; "
+            "leave a blank line for each empty transcript, or pass --format kaldi if lines start with ids"
+        )
+    return [{f"{number:06}": split_words(line) for number, line in enumerate(lines, 1)} for lines in (said, heard)]
 
 
 def read_transcript_pair(
-    reference_file: Path, hypothesis_file: Path, file_format: TranscriptFormat | None
+    reference_file: Path, hypothesis_file: Path, file_format: TranscriptFormat | None, keeps_marks: bool = False
 ) -> tuple[Transcripts, Transcripts]:
-    """Plain lines are keyed by their numbers, and a blank one is an empty transcript."""
+    """Plain lines are keyed by their numbers, and a blank one is an empty transcript. TRN's <s> and </s> are words
+    only with `keeps_marks`."""
     paths = reference_file, hypothesis_file
-    if file_format == "lines":
-        said, heard = (read_text(path).removesuffix("\n").split("\n") for path in paths)
-        while len(said) != len(heard) and not (longer := max(said, heard, key=len))[-1].strip():
-            longer.pop()
-        if len(said) != len(heard):
-            raise AsrkitError(f"{reference_file} has {len(said)} lines, but {hypothesis_file} has {len(heard)}")
-        references, hypotheses = (
-            {f"{number:06}": split_words(line) for number, line in enumerate(lines, start=1)} for lines in (said, heard)
-        )
-        return references, hypotheses
-    references, hypotheses = (_read_with_ids(path, file_format) for path in paths)
+    formats = [file_format] * 2 if file_format else _formats_by_content(paths)
+    read = _read_parallel_lines(*paths) if "lines" in formats else []
+    problems: list[str] = []
+    for path, own_format in zip(paths, formats, strict=True):
+        if own_format != "lines":
+            with gathering(problems):
+                read.append(read_trn(path, keeps_marks) if own_format == "trn" else read_transcripts(path))
+    raise_problems(problems)
+    references, hypotheses = read
     if hypotheses and references and not hypotheses.keys() & references.keys():
         raise AsrkitError(
-            f"{reference_file} and {hypothesis_file} share no utterance id: "
-            f"they start with {next(iter(references))} and {next(iter(hypotheses))}"
+            f"{reference_file} and {hypothesis_file} share no utterance id: they start with {next(iter(references))} "
+            f"and {next(iter(hypotheses))}. If they are plain sentences, pass --format lines"
         )
     return references, hypotheses

@@ -1,16 +1,20 @@
 """Error rates: unit-cost edit distance, pooled over a set, as Kaldi's compute-wer counts it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from asrkit.errors import AsrkitError
-from asrkit.formats.lines import split_characters, straight_apostrophes
+from asrkit.errors import AsrkitError, raise_problems
+from asrkit.formats.lines import straight_apostrophes
 from asrkit.records import Metric, PhoneMap, Transcripts
+from asrkit.text.inventory import NO_INVENTORY, NO_NOISE, Inventory, NoiseMarkers
+
+_Edit = tuple[str | None, str | None]  # (reference, hypothesis), with None for a gap
+_LONG_TRANSCRIPT = 5000  # tokens
 
 
 class Counts(NamedTuple):
@@ -33,6 +37,15 @@ def total(counts: Iterable[Counts]) -> Counts:
     return Counts(*map(sum, zip(*counts, strict=True)))
 
 
+class Conventions(NamedTuple):
+    inventory: Inventory = NO_INVENTORY  # CER counts its units
+    noise: NoiseMarkers = NO_NOISE  # removed from both sides
+    sclite: bool = False
+
+
+PLAIN = Conventions()
+
+
 @dataclass(frozen=True)
 class Score:
     references: Transcripts  # both as they were compared: folded, or split into characters
@@ -40,20 +53,53 @@ class Score:
     utterances: dict[str, Counts]
     confusions: Counter[tuple[str, str]]  # (reference, hypothesis); "" is a deletion's or an insertion's gap
     missing: list[str]  # references with no hypothesis
+    conventions: Conventions
 
     @property
     def counts(self) -> Counts:
         return total(self.utterances.values())
 
 
-def scored_tokens(words: Sequence[str], metric: Metric, phone_map: PhoneMap) -> list[str]:
+def _scored_tokens(written: Sequence[str], metric: Metric, phone_map: PhoneMap, conventions: Conventions) -> list[str]:
+    words = conventions.noise.removed_from(list(written))
     if metric == "per":  # neighbours that the map makes equal stay two phones, as in Kaldi
         return [folded for phone in words if (folded := phone_map.get(phone, phone))]
-    written = " ".join(words)
-    text = straight_apostrophes(written)
-    if metric == "cer":
-        return split_characters(text)
-    return list(words) if text == written else text.split()
+    if conventions.sclite:
+        return words
+    if "’" in "".join(words) and not conventions.inventory.tells_apostrophes_apart:
+        words = list(map(straight_apostrophes, words))
+    return conventions.inventory.spell(words) if metric == "cer" else words
+
+
+def _fewest_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[int, list[_Edit]]:
+    """The number of reference tokens, and the errors."""
+    if len(reference) < _LONG_TRANSCRIPT:
+        edits = Levenshtein.editops(reference, hypothesis)
+    else:  # small numbers are looked up without hashing, and the hint keeps the search near the diagonal
+        numbers = {token: number for number, (token, _) in enumerate(Counter([*reference, *hypothesis]).most_common())}
+        said, heard = ([numbers[token] for token in side] for side in (reference, hypothesis))
+        edits = Levenshtein.editops(said, heard, score_hint=len(said) // 16)
+    return len(reference), [
+        (
+            None if edit.tag == "insert" else reference[edit.src_pos],
+            None if edit.tag == "delete" else hypothesis[edit.dest_pos],
+        )
+        for edit in edits
+    ]
+
+
+def _sclite_edits(
+    metric: Metric, inventory: Inventory
+) -> Callable[[Sequence[str], Sequence[str]], tuple[int, list[_Edit]]]:
+    from asrkit.scoring.sclite import ScliteAligner  # only this needs Numba
+
+    aligner = ScliteAligner(inventory.split if metric == "cer" else lambda word: [word])
+
+    def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[int, list[_Edit]]:
+        pairs = aligner.align(reference, hypothesis)
+        return sum(said is not None for said, _ in pairs), [(said, heard) for said, heard in pairs if said != heard]
+
+    return edits
 
 
 def score_transcripts(
@@ -61,20 +107,25 @@ def score_transcripts(
     hypotheses: Mapping[str, Sequence[str]],
     metric: Metric,
     phone_map: PhoneMap,
+    conventions: Conventions = PLAIN,
 ) -> Score:
     """A reference with no hypothesis counts as deletions."""
-    score = Score({}, {}, {}, Counter(), [key for key in sorted(references) if key not in hypotheses])
+    score = Score({}, {}, {}, Counter(), [key for key in sorted(references) if key not in hypotheses], conventions)
+    find_edits = _sclite_edits(metric, conventions.inventory) if conventions.sclite else _fewest_edits
+    problems = []
     for key in sorted(references):
-        reference = score.references[key] = scored_tokens(references[key], metric, phone_map)
-        hypothesis = score.hypotheses[key] = scored_tokens(hypotheses.get(key, ()), metric, phone_map)
-        edits = dict.fromkeys(("insert", "delete", "replace"), 0)
-        for edit in Levenshtein.editops(reference, hypothesis):
-            edits[edit.tag] += 1
-            said = "" if edit.tag == "insert" else reference[edit.src_pos]
-            heard = "" if edit.tag == "delete" else hypothesis[edit.dest_pos]
-            score.confusions[said, heard] += 1
-        score.utterances[key] = Counts(len(reference), *edits.values())
-    if not any(score.references.values()):
+        reference = score.references[key] = _scored_tokens(references[key], metric, phone_map, conventions)
+        hypothesis = score.hypotheses[key] = _scored_tokens(hypotheses.get(key, ()), metric, phone_map, conventions)
+        try:
+            tokens, edits = find_edits(reference, hypothesis)
+        except ValueError as error:
+            problems.append(f"utterance {key}: {error}")
+            continue
+        insertions, deletions = sum(said is None for said, _ in edits), sum(heard is None for _, heard in edits)
+        score.utterances[key] = Counts(tokens, insertions, deletions, len(edits) - insertions - deletions)
+        score.confusions.update((said or "", heard or "") for said, heard in edits)
+    raise_problems(problems)
+    if not any(counts.reference_tokens for counts in score.utterances.values()):
         raise AsrkitError("the references hold no words, so there is no error rate")
     return score
 

@@ -3,27 +3,46 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from statistics import fmean
 
+from asrkit.errors import name_some
 from asrkit.records import Metric, PhoneMap, Summary
 from asrkit.scoring.bootstrap import interval, resampled_error_rates
-from asrkit.scoring.error_rate import Counts, Score, total
+from asrkit.scoring.error_rate import Conventions, Counts, Score, total
 
 
-def _rule(metric: Metric, phone_map: PhoneMap) -> str:
-    compared = {
-        "wer": "Words are compared as written, case and punctuation included.",
-        "cer": "Characters are compared as written, and the space between two words counts as one.",
-        "per": "Phones are compared as written.",
-    }[metric]
-    if metric != "per":
-        compared += " A curly apostrophe equals a straight one."
-    elif phone_map:
-        compared = (
+def _comparison_rule(metric: Metric, phone_map: PhoneMap, conventions: Conventions) -> str:
+    if metric == "per" and phone_map:
+        return (
             f"Both sides are first folded to {len(set(phone_map.values()) - {''})} phones. "
             "Silence is scored, and neighbours that become equal are not merged."
         )
+    units = len(conventions.inventory.units)
+    characters = f"The inventory's {units} units, and any other characters," if units else "Characters"
+    tokens = {"wer": "Words", "cer": characters, "per": "Phones"}[metric]
+    if conventions.sclite:
+        return f"{tokens} are compared with A to Z in one case." + " Spaces are not counted." * (metric == "cer")
+    details = {
+        "wer": ", case and punctuation included",
+        "cer": ", and the space between two words counts as one",
+        "per": "",
+    }
+    is_folded = metric != "per" and not conventions.inventory.tells_apostrophes_apart
     return (
-        "The fewest insertions, deletions and substitutions, summed over utterances and divided by the "
-        f"number of reference tokens. {compared} A missing hypothesis counts as deletions."
+        f"{tokens} are compared as written{details[metric]}." + " A curly apostrophe equals a straight one." * is_folded
+    )
+
+
+def _rule(metric: Metric, phone_map: PhoneMap, conventions: Conventions) -> str:
+    errors = "The fewest insertions, deletions and substitutions"
+    if conventions.sclite:
+        errors = "The errors of `sclite -D`, with its costs, optional (words) and { choices / of words }"
+    markers = conventions.noise.markers
+    return " ".join(
+        [
+            f"{errors}, summed over utterances and divided by the number of reference tokens.",
+            _comparison_rule(metric, phone_map, conventions),
+            *[f"Noise markers are removed from both sides: {name_some(markers)}."] * bool(markers),
+            "A missing hypothesis counts as deletions.",
+        ]
     )
 
 
@@ -55,7 +74,7 @@ def summarise(
         **_row(list(score.utterances.values())),
         "interval": interval(resampled_error_rates([score.utterances.values()])),
         "missing": score.missing,
-        "rule": _rule(metric, phone_map),
+        "rule": _rule(metric, phone_map, score.conventions),
         "notes": list(notes),
         "speakers": {speaker: _row(by_speaker[speaker]) for speaker in sorted(by_speaker)},
         "confusions": [

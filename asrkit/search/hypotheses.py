@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count, islice
@@ -47,7 +48,8 @@ class Hypothesis:
         self._writing, self._items, self._spans = writing, items[:size].tolist(), spans[:size]
         if writing.listed_words is None:
             pieces = writing.pieces
-            self._texts = "".join([pieces[item] if item >= 0 else "\0" for item in self._items]).split("\0")[:-1]
+            written = "".join([pieces[item] if item >= 0 else "\0" for item in self._items])
+            self._texts = unicodedata.normalize("NFC", written).split("\0")[:-1]
         else:
             self._texts = [writing.listed_words[-2 - item] for item in self._items if item < 0]
         self.text = writing.separator.join(self._texts)

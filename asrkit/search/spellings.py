@@ -14,6 +14,7 @@ from asrkit.records import Lexicon
 from asrkit.search.language_model import MARKERS, LanguageModel
 from asrkit.search.stems import code_points
 from asrkit.text.alphabet import Alphabet
+from asrkit.text.inventory import Inventory
 
 SILENCES = ("sil", "sp", "spn", "nsn", "pau", "epi", "h#", "<sil>")  # with a lexicon, these may come between words
 _NO_WORDS = (*MARKERS, "<sil>", "!sil", "<eps>")  # Kaldi's and Sphinx's lexicons list these
@@ -66,6 +67,8 @@ class Speller:
             alphabet.kind != "phones" and not (lm_words and _has_both_cases("".join(lm_words.words)))
         )
         self._tokens = {_plain(token, fold_case=True): token for token in alphabet.ids}
+        pieces = [self.of_text(alphabet.piece(token)) for token in alphabet.ids] if alphabet.joining_pieces else []
+        self._pieces = Inventory(list(filter(None, pieces)))
 
     def of_token(self, token: str) -> str:
         return chr(self.alphabet.ids[token]) if self.by_sound else self.of_text(self.alphabet.piece(token))
@@ -79,8 +82,10 @@ class Speller:
         if self.alphabet.kind == "phones":
             known = set(map(self.of_text, self.alphabet.ids))
             return spellings, np.array([spelling in known for spelling in spellings], np.bool_)
+        if self._pieces.units:  # the search joins tokens as they come, so a and its tone never make á
+            spellings = [text if text.isascii() else "".join(self._pieces.split(text)) for text in spellings]
         codes, bounds = code_points(spellings)
-        is_letter = np.isin(codes, code_points([self.of_text(self.alphabet.letters)])[0], kind="table")
+        is_letter = np.isin(codes, code_points(list(map(self.of_text, self.alphabet.letters)))[0], kind="table")
         return spellings, np.diff(np.append(0, np.cumsum(~is_letter))[bounds]) == 0
 
     def _of_pronunciation(self, phones: Sequence[str]) -> str:

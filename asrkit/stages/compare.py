@@ -57,8 +57,7 @@ def comparison_of(scorer: DecodeScorer, decodes: list[Path], metric: Metric | No
 
     comparison, defaults = compare_decodes(scored, baseline), flat_settings(Config())
     chosen = {key: value for key, value in comparison["usual_settings"].items() if value != defaults[key]}
-    notes = workspace.notes(scorer.set_name)
-    return {"set": scorer.set_name, **comparison, "described_settings": settings_text(chosen), "notes": notes}
+    return {"set": scorer.set_name, **comparison, "described_settings": settings_text(chosen), "notes": scorer.notes}
 
 
 def compare(root: Path, set_name: str | None, metric: Metric | None, baseline: str | None) -> Summary:

@@ -1,7 +1,8 @@
 """`lm`: estimate an n-gram model, from an experiment's training transcripts or from text files."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from asrkit.config import TrainingConfig
@@ -10,14 +11,16 @@ from asrkit.corpora.splits import split
 from asrkit.errors import AsrkitError
 from asrkit.experiment import ARPA_FILE
 from asrkit.formats.arpa import write_arpa
-from asrkit.formats.lines import read_text, split_words
-from asrkit.records import LmUnits, Summary
+from asrkit.formats.lines import read_text, split_words, text_encoding
+from asrkit.records import SPACE, LmUnits, Summary, Transcripts
 from asrkit.search.kneser_ney import estimate
 from asrkit.search.language_model import END, START, UNKNOWN, LanguageModel
 from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
+from asrkit.text.inventory import NO_INVENTORY, NO_NOISE, Inventory, NoiseMarkers
 
 Sentences = Iterable[Sequence[str]]
+_LINES_CHECKED = 200
 
 
 def _without_marks(words: Sequence[str]) -> list[str]:
@@ -27,17 +30,23 @@ def _without_marks(words: Sequence[str]) -> list[str]:
 
 def _refuse_ids(path: Path, lines: Sequence[str]) -> None:
     """Kaldi's `text` looks like sentences, but its ids would pass for words and stand between <s> and each line."""
-    firsts = [fields[0] for line in lines[:200] if len(fields := line.split()) > 1]
+    firsts = [fields[0] for line in lines if len(fields := line.split()) > 1]
     if len(set(firsts)) == len(firsts) >= 10 and all(re.search(r"\d\D|\D\d", first) for first in firsts):
         raise AsrkitError(f"each line of {path} starts with an id, such as {firsts[0]}; `cut -d' ' -f2-` removes them")
 
 
-def _read_sentences(paths: Iterable[Path]) -> Iterator[list[str]]:
-    for path in paths:
-        lines = read_text(path).split("\n")
-        _refuse_ids(path, lines)
-        for line in lines:
-            if words := _without_marks(split_words(line)) if "<" in line else split_words(line):
+def _read_texts(paths: Sequence[Path]) -> list[str]:
+    texts = {path: read_text(path) for path in paths}
+    for path, text in texts.items():
+        _refuse_ids(path, text.split("\n", _LINES_CHECKED)[:_LINES_CHECKED])
+    return [texts[path] for path in paths]
+
+
+def _sentences(texts: Iterable[str], noise: NoiseMarkers, uniform: Callable[[str], str]) -> Iterator[list[str]]:
+    for text in texts:
+        for line in uniform(text).split("\n"):
+            words = noise.removed_from(split_words(line))
+            if words := _without_marks(words) if "<" in line else words:
                 yield words
 
 
@@ -60,11 +69,24 @@ def _write_model(
     return summary
 
 
-def lm_from_text(texts: Sequence[Path], output: Path, order: int, held_out: Path | None) -> StageResult:
+def lm_from_text(
+    texts: Sequence[Path],
+    output: Path,
+    order: int,
+    held_out: Path | None,
+    inventory: Inventory = NO_INVENTORY,
+    noise: NoiseMarkers = NO_NOISE,
+) -> StageResult:
+    """Over the inventory's units if it has any, and otherwise over words."""
     if output.exists() and any(output.samefile(path) for path in [*texts, *filter(None, [held_out])]):
         raise AsrkitError(f"{output} is one of the texts, which the model would overwrite; give -o another file")
     output.parent.mkdir(parents=True, exist_ok=True)
-    summary = _write_model(output, _read_sentences(texts), order, _read_sentences([held_out] if held_out else []))
+    read = _read_texts(texts), _read_texts([held_out] if held_out else [])
+    uniform = inventory.uniform_apostrophes(read[0])
+    train, dev = (_sentences(part, noise, uniform) for part in read)
+    if inventory.units:
+        train, dev = map(inventory.spell, train), map(inventory.spell, dev)
+    summary = _write_model(output, train, order, dev, [SPACE, *inventory.units] if inventory.units else [])
     return StageResult(output, summary, skipped=False)
 
 
@@ -78,7 +100,7 @@ def _set_aside(workspace: Workspace) -> list[str]:
     return sorted(utterance.id for utterance in sets["dev"])
 
 
-def _train_and_dev(workspace: Workspace, as_phones: bool, aside: Sequence[str]) -> tuple[Sentences, Sentences]:
+def _train_and_dev(workspace: Workspace, as_phones: bool, aside: Sequence[str]) -> tuple[Transcripts, Transcripts]:
     train, left_out = workspace.transcripts("train", as_phones)
     warn_left_out(left_out, "the language model")
     if aside:
@@ -86,7 +108,7 @@ def _train_and_dev(workspace: Workspace, as_phones: bool, aside: Sequence[str]) 
         inform(f"There is no dev set, so {len(dev)} training utterances are set aside.")
     else:
         dev = workspace.transcripts("dev", as_phones)[0]
-    return map(_without_marks, train.values()), map(_without_marks, dev.values())
+    return train, dev
 
 
 def lm_in_experiment(
@@ -97,6 +119,7 @@ def lm_in_experiment(
     texts: Sequence[Path] = (),
     held_out: Path | None = None,
     wanted_model: str | None = None,
+    encoding: str | None = None,
 ) -> StageResult:
     """`texts` take the place of the training transcripts, and `held_out` of dev's."""
     workspace = Workspace(root)
@@ -110,8 +133,21 @@ def lm_in_experiment(
     directory, aside = workspace.language_model(name or f"{units}{order}"), _set_aside(workspace)
 
     def fill(partial: Path) -> Summary:
-        train, dev = _train_and_dev(workspace, as_phones, aside)
-        train, dev = _read_sentences(texts) if texts else train, _read_sentences([held_out]) if held_out else dev
+        own_train, own_dev = _train_and_dev(workspace, as_phones, aside)
+        with text_encoding(encoding):
+            given_train, given_dev = _read_texts(texts), _read_texts([held_out] if held_out else [])
+        written = given_train or chain.from_iterable(own_train.values())
+        uniform = str if as_phones else workspace.inventory.uniform_apostrophes(written)
+        noise = workspace.scored_noise("train", as_phones)
+
+        def sentences(given: list[str], own: Transcripts) -> Sentences:
+            return (
+                _sentences(given, noise, uniform)
+                if given
+                else (_without_marks(list(map(uniform, words))) for words in own.values())
+            )
+
+        train, dev = sentences(given_train, own_train), sentences(given_dev, own_dev)
         inventory = workspace.phone_inventory if as_phones else []
         if speller:
             train, dev, inventory = map(speller.spell, train), map(speller.spell, dev), list(speller.ids)
@@ -124,4 +160,6 @@ def lm_in_experiment(
     vocabulary = [] if model is None else model.files if model.published else [model.directory / "tokens.txt"]
     inputs += [workspace.phones_file] * as_phones + (vocabulary if speller else [])
     settings = {"order": order, "units": units, "texts": len(texts), "set_aside": text_digest(aside)}
+    settings |= {"encoding": encoding} if encoding else {}
+    inputs += [workspace.units_file] * (not as_phones and workspace.inventory.tells_apostrophes_apart)
     return produce(directory, workspace.record("lm", settings, inputs), fill)

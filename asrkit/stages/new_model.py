@@ -5,10 +5,14 @@ from collections.abc import Sequence
 import torch
 
 from asrkit.config import Config
+from asrkit.console import warn
+from asrkit.errors import name_some
 from asrkit.models.acoustic import AcousticModel, load_model
+from asrkit.records import SPACE
 from asrkit.stages.features import open_encoder
 from asrkit.stages.train_settings import starting_model
 from asrkit.stages.workspace import Workspace
+from asrkit.text.inventory import NO_INVENTORY
 from asrkit.text.units import learn_units
 from asrkit.training.transfer import check_fit, spells_all, transfer
 
@@ -27,7 +31,13 @@ def new_model(
     elif config.features.kind == "pretrained":
         encoder = open_encoder(workspace, config, device)
     keeps_units = earlier and earlier.config.units == config.units and spells_all(earlier.units, transcripts)
-    units = earlier.units if earlier and keeps_units else learn_units(kind, transcripts, config.units.size)
+    inventory = workspace.inventory if kind == "characters" else NO_INVENTORY
+    if earlier and keeps_units and set(inventory.units) in (set(), set(earlier.units.inventory.units)):
+        units = earlier.units
+    else:
+        units = learn_units(kind, transcripts, config.units.size, inventory)
+    if inventory.units and (unlisted := sorted(units.ids.keys() - {SPACE, *inventory.units})):
+        warn(f"these characters are not in {workspace.units_file}, so each is a unit too: {name_some(unlisted)}")
     torch.manual_seed(config.training.seed)
     model = AcousticModel(config, units, encoder)
     if encoder:

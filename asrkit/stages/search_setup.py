@@ -15,7 +15,8 @@ from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
 from asrkit.recognition.search_options import SearchOptions, new_decoder
 from asrkit.records import DEFAULT_BEAM, Metric, Summary
-from asrkit.scoring.error_rate import score_transcripts
+from asrkit.scoring.error_rate import Conventions, score_transcripts
+from asrkit.scoring.spacing import usual_metric
 from asrkit.search.decoder import BeamDecoder
 from asrkit.search.tuning import LM_WEIGHTS, WORD_BONUSES, Weights, tune
 from asrkit.stage_record import read_record
@@ -101,10 +102,13 @@ class SearchSetup:
         keys = sorted(references)[:: 1 + int(sum(map(scored.seconds, references)) / MOST_TUNING_SECONDS)]
         scores: dict[str, Matrix] = dict(scored.map("Tuning on", lambda key, log_probs: log_probs.copy(), [keys]))
         references = {key: references[key] for key in keys}
-        metric: Metric = "per" if as_phones else "wer"
+        metric: Metric = "per" if as_phones else usual_metric(references.values())
         threads, phone_map = torch.get_num_threads(), self.workspace.phone_map if as_phones else {}
 
-        recase = self.recase(model)
+        recase, conventions = (
+            self.recase(model),
+            Conventions(model.units.inventory, self.workspace.scored_noise(self._dev_set, as_phones)),
+        )
 
         def error_rate(weights: Weights) -> float:
             trial = decoder.with_weights(*weights)
@@ -115,7 +119,7 @@ class SearchSetup:
 
             parts = ordered_map(transcribe, range(threads), threads)
             hypotheses = {key: words for part in parts for key, words in part.items()}
-            return score_transcripts(references, hypotheses, metric, phone_map).counts.error_rate or 0.0
+            return score_transcripts(references, hypotheses, metric, phone_map, conventions).counts.error_rate or 0.0
 
         start = Weights(decoder.lm_weight, decoder.word_bonus)
         lm_weights = LM_WEIGHTS if decoder.lm and self.options.lm_weight is None else [start.lm_weight]

@@ -92,6 +92,9 @@ class TrainingData:
             model.fit_normalisation(store)
         features, is_given = model.inputs_from(store), self.config.criterion.start != "uniform"
         given = self._joined(lambda name: read_ctm(path) if (path := self._given_alignment(name)) else {})
+        if not self.as_phones:
+            noise = self.workspace.noise
+            given = {key: [item for item in row if noise.removed_from([item.label])] for key, row in given.items()}
         if given and self.as_phones and not all(map(self.workspace.has_phones, self.sets)):
             transcripts = with_given_variants(transcripts, given, model.units)
         examples, unfit = make_examples(model, features, transcripts)

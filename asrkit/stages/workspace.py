@@ -1,7 +1,8 @@
 """What the stages share: reading prepared sets, and skipping work that is up to date."""
 
+import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from asrkit.console import inform, warn
 from asrkit.corpora.kaldi import read_data_directory
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
-from asrkit.experiment import DEV_UTTERANCES, SYMBOLS_TABLE, Experiment, ModelLocation
+from asrkit.experiment import DEV_UTTERANCES, DROPPED_TEXT, SYMBOLS_TABLE, Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
 from asrkit.formats.tables import read_phone_map, read_speakers, read_table, read_transcripts
 from asrkit.records import Lexicon, PhoneMap, Summary, Transcripts, Utterance
@@ -19,9 +20,12 @@ from asrkit.stage_record import RECORD_NAME, StageRecord, locked, new_record, re
 from asrkit.stages.fingerprints import Digests
 from asrkit.stages.sharding import Merge, is_current, produce_shard, shards_directory
 from asrkit.text.alphabet import case_of
+from asrkit.text.inventory import NO_NOISE, Inventory, NoiseMarkers
 from asrkit.text.lexicon import pronounce, read_lexicon
 
 UNFINISHED_RECORD = "unfinished.json"  # what a model in training was started with
+DROPPED_PHONES = "dropped_phones"  # beside DROPPED_TEXT, where the corpus has phones of its own
+_UNITS_FILE, _NOISE_FILE = "lang/units.txt", "lang/noise.txt"
 
 
 @dataclass(frozen=True)
@@ -65,19 +69,40 @@ def _entries(path: Path) -> list[str]:
     return [line for _, line in read_lines(path)] if path.exists() else []
 
 
+def _optional_inputs(stage: str, settings: dict[str, Any], inputs: Collection[str]) -> list[str]:
+    """Files that a stage follows from if they exist. A record lists only those that do."""
+    texts = [key for key in inputs if re.fullmatch("data/[^/]+/(text|phones)", key)] if stage != "prep" else []
+    optional = [_NOISE_FILE] * any(key.endswith("text") for key in texts)
+    if stage == "score" and "metric" in settings:
+        optional += [re.sub("text$", DROPPED_TEXT, re.sub("phones$", DROPPED_PHONES, key)) for key in texts]
+    learns_characters = stage == "train" and settings["units"]["kind"] == "characters"
+    return optional + [_UNITS_FILE] * (learns_characters or (stage == "score" and settings.get("metric") == "cer"))
+
+
+class _StageDigests(Digests):
+    def new_inputs(self, stage: str, settings: dict[str, Any], inputs: Collection[str]) -> list[str]:
+        optional = _optional_inputs(stage, settings, inputs)
+        return [key for key in optional if key not in inputs and (self.root / key).exists()]
+
+    def changed_inputs(self, record: StageRecord) -> list[str]:
+        return super().changed_inputs(record) + self.new_inputs(record.stage, record.settings, record.inputs)
+
+
 class Workspace(Experiment):
     """An experiment as one command sees it. With a shard, that command is one of several, and takes no lock."""
 
     def __init__(self, root: Path, shard: Shard | None = None) -> None:
         super().__init__(root)
         self.shard = shard
-        self.digests = Digests(self.root)
+        self.digests = _StageDigests(self.root)
         self.phones_file = self.lang / "phones.txt"
         self.phone_map_file = self.lang / "phone_map"
-        self.units_file, self.noise_file = self.lang / "units.txt", self.lang / "noise.txt"
+        self.units_file, self.noise_file = self.root / _UNITS_FILE, self.root / _NOISE_FILE
 
     def record(self, stage: str, settings: dict[str, Any], inputs: Iterable[Path]) -> StageRecord:
-        return new_record(stage, settings, self.digests.inputs(inputs))
+        given = self.digests.inputs(inputs)
+        optional = (self.root / key for key in self.digests.new_inputs(stage, settings, given))
+        return new_record(stage, settings, given | self.digests.inputs(optional))
 
     def sharing(self, merge: Merge) -> tuple[Shard, Merge] | None:
         return (self.shard, merge) if self.shard else None
@@ -130,6 +155,18 @@ class Workspace(Experiment):
     def noise_markers(self) -> list[str]:
         return _entries(self.noise_file)
 
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.unit_inventory)
+
+    @cached_property
+    def noise(self) -> NoiseMarkers:
+        return NoiseMarkers(self.noise_markers)
+
+    def scored_noise(self, set_name: str, as_phones: bool) -> NoiseMarkers:
+        """The markers that `transcripts` removes. A corpus's own phones are kept whole."""
+        return NO_NOISE if as_phones and self.has_phones(set_name) else self.noise
+
     def has_phones(self, set_name: str) -> bool:
         return (self.prepared(set_name) / "phones").exists()
 
@@ -143,21 +180,34 @@ class Workspace(Experiment):
         return self.data(set_name) / ("phones.ctm" if of_phones else "words.ctm")
 
     def transcript_files(self, set_name: str, as_phones: bool) -> list[Path]:
-        """The files that `transcripts` follows from."""
+        """The files that `transcripts` follows from, but for the noise markers, which `record` adds."""
         directory = self.prepared(set_name)
         if not as_phones:
             return [directory / "text"]
         return [directory / "phones"] + ([] if self.has_phones(set_name) else [directory / "text", self.lexicon_file])
 
     def transcripts(self, set_name: str, as_phones: bool) -> tuple[Transcripts, dict[str, str]]:
-        """Words or phones, and why any utterance has none. Phones are the corpus's own, or else the lexicon's."""
-        if as_phones and self.has_phones(set_name):
-            return read_transcripts(self.prepared(set_name) / "phones"), {}
-        text = read_transcripts(self.prepared(set_name) / "text")
+        """Words without noise markers, or phones, and why any utterance has none. Phones are the corpus's own, or
+        else the lexicon's."""
+        return self._transcripts(set_name, as_phones, "text", "phones")
+
+    def dropped_transcripts(self, set_name: str, as_phones: bool) -> tuple[Transcripts, dict[str, str]]:
+        """The same for the utterances that `prep` left out of the set."""
+        is_any = (self.prepared(set_name) / DROPPED_TEXT).exists()
+        return self._transcripts(set_name, as_phones, DROPPED_TEXT, DROPPED_PHONES) if is_any else ({}, {})
+
+    def _transcripts(
+        self, set_name: str, as_phones: bool, text_name: str, phones_name: str
+    ) -> tuple[Transcripts, dict[str, str]]:
+        directory = self.prepared(set_name)
+        if as_phones and (directory / phones_name).exists():
+            return read_transcripts(directory / phones_name), {}
+        text = {key: self.noise.removed_from(words) for key, words in read_transcripts(directory / text_name).items()}
         if not as_phones:
             return text, {}
         if not self.lexicon:
-            raise AsrkitError(f"{set_name} has no phone transcripts and there is no lexicon; give `prep` --lexicon")
+            lack = f"{set_name} has no phone transcripts" + f" for its {text_name}" * (text_name != "text")
+            raise AsrkitError(f"{lack} and there is no lexicon; give `prep` --lexicon")
         transcripts, unusable = {}, {}
         for key, words in text.items():
             pronunciations = [pronounce(word, self.lexicon) for word in words]

@@ -1,5 +1,6 @@
 """What a model's tokens write, and where they part words."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,11 @@ _PADDING = ("<s>", "</s>", "<pad>", "[PAD]")  # pretrained models have these amo
 
 def _is_special(token: str) -> bool:
     return len(token) > 2 and token[0] in "<["
+
+
+def _composes(character: str) -> bool:
+    """Whether Unicode may join it to the character before: a mark, or a Korean syllable's vowel or last consonant."""
+    return unicodedata.category(character)[0] == "M" or "\u1161" <= character <= "\u11c2"
 
 
 def case_of(example: str) -> Callable[[str], str]:
@@ -38,7 +44,9 @@ class Alphabet:
             return cls("phones", tokens, blank)
         if any(token.startswith(WORD_START) for token in labels):
             return cls("bpe", tokens, blank, mute=_PADDING)
-        if boundaries := [token for token in (word_boundary, " ", SPACE) if token in labels]:
+        # Beside a token for the space, | is a letter: a click.
+        candidates = (SPACE, " ", "|") if word_boundary == "|" else (word_boundary, " ", SPACE)
+        if boundaries := [token for token in candidates if token in labels]:
             return cls("characters", tokens, blank, boundaries[0], _PADDING)
         has_no_spaces = all(len(token) == 1 or _is_special(token) for token in labels)  # as in Chinese
         return cls("phones", tokens, blank, mute=_PADDING, separator="" if has_no_spaces else " ")
@@ -58,5 +66,17 @@ class Alphabet:
 
     @cached_property
     def letters(self) -> str:
-        """All that it writes, less such tokens as <unk>."""
-        return "".join(self.piece(token) for token in self.ids if not _is_special(token))
+        """All that it writes, less such tokens as <unk>, and with á if it has a and a token for the accent."""
+        own = "".join(self.piece(token) for token in self.ids if not _is_special(token))
+        letters, newest = set(own), set(own)
+        while newest and self.joining_pieces:
+            pairs = (letter + piece for letter in newest for piece in self.joining_pieces)
+            newest = set(unicodedata.normalize("NFC", " ".join(pairs)).replace(" ", "")) - letters
+            letters |= newest
+        return own + "".join(sorted(letters - set(own)))
+
+    @cached_property
+    def joining_pieces(self) -> list[str]:
+        """Those that may compose with the token before them, such as a tone mark."""
+        pieces = map(self.piece, self.ids) if self.kind == "characters" else iter(())
+        return [piece for piece in pieces if piece and _composes(piece[0])]

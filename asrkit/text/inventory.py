@@ -1,14 +1,14 @@
 """A language's own units, such as t͡ʃ, ng or the tone 55, and the markers of noise in its transcripts."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import chain, permutations
 from pathlib import Path
 from unicodedata import combining, normalize
 
 from asrkit.errors import AsrkitError
-from asrkit.formats.lines import read_lines, straight_apostrophes
+from asrkit.formats.lines import read_lines, split_characters, straight_apostrophes
 from asrkit.records import SPACE
 
 _BRACKETED = r"[<\[({]\w[^<>\[\](){}]*[>\])}]"
@@ -17,6 +17,10 @@ _HEADING = re.compile(r"#+\s.*[^\W\d]{3}")  # "# vowels", where a lone # is a sy
 _BOOKKEEPING = re.compile(rf"<eps>|<blk>|<blank>|{SPACE}|#\d+")  # in Kaldi's tables and a model's tokens.txt
 _MOST_REORDERED_MARKS = 4
 _composed, _decomposed = partial(normalize, "NFC"), partial(normalize, "NFD")
+
+
+def curly_apostrophes(text: str) -> str:
+    return text.replace("'", "’")
 
 
 def _symbols_on(line: str) -> list[str]:
@@ -79,7 +83,7 @@ class Inventory:
 
     def _in_coverable_order(self, letter: str) -> str:
         """Marks above and below a letter have no order, so Unicode's may part a̰ from its tone, or á from its creak."""
-        base, *marks = _decomposed(letter)
+        base, *marks = list(_decomposed(letter))
         if 1 < len(marks) <= _MOST_REORDERED_MARKS:
             for order in (base + "".join(order) for order in permutations(marks)):
                 if _composed(order) == letter and not self._count_unknown(self._cover(order)):
@@ -107,9 +111,27 @@ class Inventory:
         """Its pieces that are no units."""
         return [piece for piece in self.split(word) if piece not in self._units]
 
+    def uniform_apostrophes(self, texts: Iterable[str]) -> Callable[[str], str]:
+        return str if self.tells_apostrophes_apart else one_apostrophe(texts)
+
     def spell(self, words: Sequence[str]) -> list[str]:
         """Their pieces, with SPACE between two words."""
-        return [piece for word in words for piece in (SPACE, *self.split(word))][1:]
+        if not self.units:
+            return split_characters(" ".join(words))
+        return [piece for word in words for piece in (SPACE, *self._remembered(word))][1:]
+
+
+NO_INVENTORY = Inventory()
+
+
+def one_apostrophe(texts: Iterable[str]) -> Callable[[str], str]:
+    """What writes every apostrophe as these texts do: straight, unless they have only ’, which may be a letter."""
+    is_curly = False
+    for text in texts:
+        if "'" in text:
+            return straight_apostrophes
+        is_curly |= "’" in text
+    return curly_apostrophes if is_curly else str
 
 
 class NoiseMarkers:
@@ -128,3 +150,14 @@ class NoiseMarkers:
             return words
         text, found = self._pattern.subn("", " ".join(words))
         return _composed(text).split() if found else words
+
+
+NO_NOISE = NoiseMarkers()
+
+
+def read_inventory(path: Path | None) -> Inventory:
+    return Inventory(read_symbol_list(path)) if path else NO_INVENTORY
+
+
+def read_noise_markers(path: Path | None) -> NoiseMarkers:
+    return NoiseMarkers(read_symbol_list(path)) if path else NO_NOISE

@@ -1,7 +1,9 @@
 """A model's output units: phones, characters or BPE pieces. A phone model's "words" are its phones."""
 
 import io
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,12 +11,14 @@ import sentencepiece
 
 from asrkit.config import UnitKind
 from asrkit.errors import AsrkitError
-from asrkit.formats.lines import read_lines, split_characters, write_lines
+from asrkit.formats.lines import read_lines, write_lines
 from asrkit.records import SPACE
 from asrkit.text.alphabet import WORD_START, Alphabet
+from asrkit.text.inventory import NO_INVENTORY, Inventory, one_apostrophe
 
 BLANK = "<blk>"
 SILENT_TOKENS = (SPACE, WORD_START)  # they only mark where words meet
+_INVENTORY_FILE = "units.txt"
 
 
 class SpeltWord(NamedTuple):
@@ -25,9 +29,12 @@ class SpeltWord(NamedTuple):
 
 class Units:
     blank = 0
+    inventory = NO_INVENTORY  # it cuts words into a character model's tokens
 
-    def __init__(self, kind: UnitKind, tokens: Sequence[str], bpe_model: bytes = b"") -> None:
-        self.kind = kind
+    def __init__(
+        self, kind: UnitKind, tokens: Sequence[str], bpe_model: bytes = b"", inventory: Inventory = NO_INVENTORY
+    ) -> None:
+        self.kind, self.inventory = kind, inventory
         self.tokens = list(tokens)
         self.alphabet = Alphabet(kind, self.tokens, self.blank)
         self.ids = self.alphabet.ids
@@ -35,12 +42,18 @@ class Units:
         if kind == "bpe":
             self._bpe = sentencepiece.SentencePieceProcessor(model_proto=bpe_model)
 
+    @cached_property
+    def _own_apostrophes(self) -> Callable[[str], str]:
+        letters = self.alphabet.letters
+        return str if "'" in letters and "’" in letters else one_apostrophe([letters])
+
     def spell(self, words: Sequence[str]) -> list[str]:
         """Tokens for the words. One that training never saw is not in `ids`."""
         if self.kind == "phones":
             return list(words)
+        words = list(map(self._own_apostrophes, words))
         if self.kind == "characters":
-            return split_characters(" ".join(words))
+            return self.inventory.spell(words)
         # A literal mark would read as a word's start.
         return list(self._bpe.encode(" ".join(words).replace(WORD_START, "_"), out_type=str))
 
@@ -54,7 +67,7 @@ class Units:
                 words.append(SpeltWord(piece, index, index))
                 at_boundary = False
             elif piece:
-                words[-1] = SpeltWord(words[-1].text + piece, words[-1].first, index)
+                words[-1] = SpeltWord(unicodedata.normalize("NFC", words[-1].text + piece), words[-1].first, index)
         return words
 
     def words(self, labels: Iterable[int]) -> list[str]:
@@ -62,13 +75,17 @@ class Units:
 
     def save(self, directory: Path) -> None:
         write_lines(directory / "tokens.txt", (f"{token} {index}" for index, token in enumerate(self.tokens)))
+        if self.inventory.units:
+            write_lines(directory / _INVENTORY_FILE, self.inventory.units)
         if self.kind == "bpe":
             (directory / "bpe.model").write_bytes(self._bpe_model)
 
     @classmethod
     def load(cls, directory: Path, kind: UnitKind) -> "Units":
         tokens = [line.split()[0] for _, line in read_lines(directory / "tokens.txt")]
-        return cls(kind, tokens, (directory / "bpe.model").read_bytes() if kind == "bpe" else b"")
+        listed = read_lines(path) if (path := directory / _INVENTORY_FILE).exists() else iter(())
+        bpe_model = (directory / "bpe.model").read_bytes() if kind == "bpe" else b""
+        return cls(kind, tokens, bpe_model, Inventory([unit for _, unit in listed]))
 
 
 def _learn_bpe(transcripts: Sequence[Sequence[str]], size: int) -> Units:
@@ -96,11 +113,20 @@ def _learn_bpe(transcripts: Sequence[Sequence[str]], size: int) -> Units:
     return Units("bpe", [bpe.id_to_piece(index) for index in range(len(bpe))], model.getvalue())
 
 
-def learn_units(kind: UnitKind, transcripts: Sequence[Sequence[str]], size: int) -> Units:
-    """The units that spell the transcripts. `size` bounds a BPE vocabulary, blank included."""
+def learn_units(
+    kind: UnitKind, transcripts: Sequence[Sequence[str]], size: int, inventory: Inventory = NO_INVENTORY
+) -> Units:
+    """The units that spell the transcripts. `size` bounds a BPE vocabulary, blank included. Characters are the
+    inventory's units, and whatever else the transcripts hold."""
     if not any(transcripts):
         raise AsrkitError("every training transcript is empty, so there is nothing to learn")
+    words = {word for words in transcripts for word in words}
+    if kind == "phones":
+        return Units(kind, [BLANK, *sorted(words)])
     if kind == "bpe":
-        return _learn_bpe(transcripts, size)
-    speller = Units(kind, [BLANK])
-    return Units(kind, [BLANK, *sorted({token for words in transcripts for token in speller.spell(words)})])
+        uniform = one_apostrophe(words)
+        return _learn_bpe([list(map(uniform, words)) for words in transcripts], size)
+    uniform = inventory.uniform_apostrophes(words)
+    tokens = {*inventory.units, *(token for word in words for token in inventory.split(uniform(word)))}
+    has_space = inventory.units or any(len(words) > 1 for words in transcripts)
+    return Units(kind, [BLANK, *sorted(tokens | {SPACE} if has_space else tokens)], inventory=inventory)
