@@ -78,7 +78,8 @@ def _fewest_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[
     else:  # small numbers are looked up without hashing, and the hint keeps the search near the diagonal
         numbers = {token: number for number, (token, _) in enumerate(Counter([*reference, *hypothesis]).most_common())}
         said, heard = ([numbers[token] for token in side] for side in (reference, hypothesis))
-        edits = Levenshtein.editops(said, heard, score_hint=len(said) // 16)
+        opening = Levenshtein.normalized_distance(said[:_LONG_TRANSCRIPT], heard[:_LONG_TRANSCRIPT])
+        edits = Levenshtein.editops(said, heard, score_hint=round(1.25 * opening * len(said)))
     return len(reference), [
         (
             None if edit.tag == "insert" else reference[edit.src_pos],

@@ -11,7 +11,7 @@ ARC = np.dtype([("token", np.int32), ("first", np.int32), ("second", np.int32), 
 EMPTY, JOIN = -1, -2  # in place of a token
 SUBSTITUTION, GAP, OPTIONAL_GAP = 4.0, 3.0, 2.0
 
-Arcs = NDArray[Any]
+Arcs, Costs, Moves = NDArray[Any], NDArray[np.float32], NDArray[np.uint8]
 _DIAGONAL, _INSERTION, _DELETION = 0, 1, 2  # or, at a join, 1 for its second arc
 _kernel = numba.njit(cache=True, nogil=True)
 
@@ -31,57 +31,75 @@ def _words_after(arcs: Arcs) -> tuple[NDArray[np.int64], NDArray[np.int64], int]
 
 
 @_kernel
-def _best_moves(said: Arcs, heard: Arcs, bound: float) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """Two bits a cell, and where each row's column 0 would lie among them. A row has only the band of cells from
+def _fill(here: Costs, moves: Moves, above: Costs, said: Any, heard: Arcs, start: int, stop: int) -> None:
+    """Some columns of a word's row. Unsigned indices and plain comparisons spare the checks for signs and NaN."""
+    token, gap, match = said.token, said.gap, np.float32(said.token == EMPTY)
+    if start == 0:
+        here[0], moves[0], start = above[0] + gap, _DELETION, 1
+    cost = here[start - 1]
+    for column in range(np.uint32(start), np.uint32(stop)):
+        arc = heard[column]
+        if arc.token == JOIN:
+            cost, moves[column] = min(here[arc.first], here[arc.second]), here[arc.second] < here[arc.first]
+        else:
+            if arc.first + 1 != np.int64(column):
+                cost = here[arc.first]
+            diagonal = above[np.uint32(arc.first)] + (match if token == arc.token else np.float32(SUBSTITUTION))
+            deletion, insertion = above[column] + gap, cost + arc.gap
+            cost = diagonal if diagonal < deletion else deletion
+            cost = cost if cost < insertion else insertion
+            moves[column] = (diagonal > cost) << (insertion > cost)
+        here[column] = cost
+
+
+@_kernel
+def _best_moves(said: Arcs, heard: Arcs, bound: float) -> tuple[Moves, NDArray[np.int64]]:
+    """Four cells a byte, and the byte where each row's column 0 would lie. A row has only the band of cells from
     which the end can be reached within the bound."""
     fewest_said, most_said, depth = _words_after(said)
     fewest_heard, most_heard, reach = _words_after(heard)
-    infinity, depth = np.float32(np.inf), depth + 1
-    costs = np.full((depth, len(heard)), infinity)  # the latest rows, in a ring
-    starts, ends, origins = np.full(len(said), 0), np.full(len(said), 0), np.full(len(said), 0)
-    moves, used = np.zeros(len(heard), np.uint8), 0
+    infinity, depth, columns = np.float32(np.inf), depth + 1, len(heard)
+    costs, nothing = np.full((depth, columns), infinity), np.full(columns, infinity)  # the latest rows, in a ring
+    starts, stops, origins = np.full(len(said), 0), np.full(len(said), 0), np.full(len(said), 0)
+    moves, packed, used = np.zeros(columns + 3, np.uint8), np.zeros(columns, np.uint8), 0
 
-    def is_hopeless(row: int, column: int, cost: np.float32) -> bool:
+    def is_hopeless(row: int, column: int) -> bool:
         gaps = max(0, fewest_said[row] - most_heard[column], fewest_heard[column] - most_said[row])
-        return bool(cost + GAP * gaps > bound)
+        return bool(costs[row % depth, column] + GAP * gaps > bound)
 
     for row in range(len(said)):
-        token, first, second, gap = said[row].token, said[row].first, said[row].second, said[row].gap
-        here, above, other = costs[row % depth], costs[first % depth], costs[second % depth]
+        arc, here = said[row], costs[row % depth]
+        above, other = costs[arc.first % depth] if row else nothing, costs[arc.second % depth]
         if row >= depth:
-            here[starts[row - depth] : ends[row - depth]] = infinity
-        if used + len(heard) > 4 * len(moves):
-            moves = np.concatenate((moves, np.zeros_like(moves)))
-        start, end = min(starts[first], starts[second]), max(ends[first], ends[second]) + reach
-        origins[row], column, cost = used - start, start, infinity
-        while column < min(end, len(heard)):
-            arc = heard[column]
-            if row and token == JOIN:
-                cost, move = min(above[column], other[column]), int(other[column] < above[column])
-            elif column == 0:
-                cost, move = above[0] + gap if row else np.float32(0), _DELETION
-            elif arc.token == JOIN:
-                cost, move = min(here[arc.first], here[arc.second]), int(here[arc.second] < here[arc.first])
-            else:
-                earlier = np.uint32(arc.first)
-                mismatch = SUBSTITUTION if token != arc.token else 1.0 if token == EMPTY else 0.0
-                diagonal, deletion = above[earlier] + np.float32(mismatch), above[column] + gap
-                insertion = here[earlier] + arc.gap
-                if row == 0:
-                    diagonal = deletion = infinity
-                cost = min(min(diagonal, deletion), insertion)
-                move = (diagonal > cost) * (_INSERTION + (insertion > cost))
-            here[np.uint32(column)] = cost
-            moves[np.uint64(used >> 2)] |= move << 2 * (used & 3)
-            if column + reach >= end and not is_hopeless(row, column, cost):
-                end = column + reach + 1
-            column, used = column + 1, used + 1
-        while start < column and is_hopeless(row, start, here[start]):
+            here[starts[row - depth] : stops[row - depth]] = infinity
+        start, stop = min(starts[arc.first], starts[arc.second]), max(stops[arc.first], stops[arc.second])
+        if row == 0:
+            here[0], stop = 0, columns
+            _fill(here, moves, above, arc, heard, 1, stop)
+        elif arc.token == JOIN:
+            for column in range(start, stop):
+                here[column], moves[column] = min(above[column], other[column]), other[column] < above[column]
+        else:
+            done = start
+            while done < min(stop + reach, columns):  # insertions may carry the band further right
+                filled, done = done, min(stop + reach, columns)
+                _fill(here, moves, above, arc, heard, filled, done)
+                for column in range(max(stop, filled), done):
+                    stop = stop if is_hopeless(row, column) else column + 1
+            here[stop:done] = infinity
+        while start < stop and is_hopeless(row, start):
             here[start], start = infinity, start + 1
-        while start < column and is_hopeless(row, column - 1, here[column - 1]):
-            here[column - 1], column = infinity, column - 1
-        starts[row], ends[row] = (start, column) if start < column else (len(heard), 0)
-    return moves, origins
+        while start < stop and is_hopeless(row, stop - 1):
+            here[stop - 1], stop = infinity, stop - 1
+        starts[row], stops[row] = (start, stop) if start < stop else (columns, 0)
+
+        if used + columns > len(packed):
+            packed = np.concatenate((packed, np.empty_like(packed)))
+        cells, size = moves[start // 4 * 4 :], max(0, (stop + 3) // 4 - start // 4)
+        room, origins[row], used = packed[used:], used - start // 4, used + size
+        for at in range(size):
+            room[at] = cells[4 * at] | cells[4 * at + 1] << 2 | cells[4 * at + 2] << 4 | cells[4 * at + 3] << 6
+    return packed, origins
 
 
 @_kernel
@@ -91,8 +109,7 @@ def cheapest_alignment(said: Arcs, heard: Arcs, bound: float) -> NDArray[np.int6
     steps, step = np.full((len(said) + len(heard), 2), 0), len(said) + len(heard)
     row, column = len(said) - 1, len(heard) - 1
     while row or column:
-        cell = origins[row] + column
-        move = moves[cell >> 2] >> 2 * (cell & 3) & 3
+        move = moves[origins[row] + column // 4] >> 2 * (column % 4) & 3
         if row and said[row].token == JOIN:
             row = said[row].second if move else said[row].first
         elif column and heard[column].token == JOIN:
