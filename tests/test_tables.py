@@ -84,6 +84,11 @@ def test_other_columns_are_given_by_option(prep):
     assert "text and sentence could each be the text" in prep("path,text,sentence\none.wav,a,b\n", status=1)
 
 
+def test_a_speaker_typed_in_two_ways_is_pointed_out(cli, source, tmp_path):
+    (source / "t.csv").write_text("path,text,speaker\none.wav,a,Ann.\n-three.wav,b,ann\n")
+    assert "spell them alike: Ann. and ann" in cli("prep", "table", source, tmp_path / "exp", "--set", "x").err
+
+
 def test_a_duration_without_a_start_cuts_nothing(prep):
     assert prep('{"audio_filepath": "one.wav", "text": 12, "duration": 1.0}')["utt2dur"] == {"one": "1.05"}
 

@@ -10,7 +10,6 @@ import soundfile
 
 from asrkit.corpora import timit_protocol as protocol
 from asrkit.corpora.timit import read_timit
-from asrkit.errors import AsrkitError
 from asrkit.formats.tables import read_transcripts
 from asrkit.records import Interval
 from asrkit.stages.align import words_over_phones
@@ -111,8 +110,9 @@ def test_the_full_corpus_is_checked_and_carries_no_note(tmp_path):
     for path in tmp_path.glob("train/dr1/mqaa7/sx3.*"):
         path.unlink()
     write_speaker(tmp_path / "test/dr1/mdab0", sentences=["sx1"], phones=["aa"] * 7)
-    with pytest.raises(AsrkitError, match=r"(?s)train has 3695 utterances.*test has 7216 scored phones"):
-        read_timit(tmp_path)
+    too_few, too_many = read_timit(tmp_path).problems
+    assert "train has 3695 utterances" in too_few
+    assert "test has 7216 scored phones" in too_many
 
 
 def test_all_damaged_labels_are_reported_together(cli, tmp_path):

@@ -1,6 +1,7 @@
 """What `prep` checks in each utterance, before it writes anything."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -101,6 +102,15 @@ def id_problems(utterances: Sequence[Utterance]) -> Iterator[str]:
             if first.audio != item.audio and (item.recording, item.audio) not in clashes:
                 clashes.add((item.recording, item.audio))
                 yield f"{first.audio} and {item.audio} would both have the id {item.recording}; rename one"
+
+
+def warn_of_namesakes(utterances: Iterable[Utterance]) -> None:
+    """A speaker who was typed in two ways could be in both train and test, with nothing to show it."""
+    spellings: dict[str, list[str]] = {}
+    for speaker in sorted({item.speaker for item in utterances if item.has_speaker}):
+        spellings.setdefault(unicodedata.normalize("NFKC", speaker).casefold().strip(".,;"), []).append(speaker)
+    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+        warn(f"these count as different speakers; if they are one, spell them alike: {name_some(alike)}")
 
 
 def warn_of_oddities(name: str, utterances: Sequence[Utterance], audio: CorpusAudio) -> None:
