@@ -224,7 +224,7 @@ def _nearest(key: str) -> str:
 
     def likeness(known: str) -> float:
         known_section, known_name = known.split(".")
-        return 2 * SequenceMatcher(a=name, b=known_name).ratio() + SequenceMatcher(a=section, b=known_section).ratio()
+        return 5 * SequenceMatcher(a=name, b=known_name).ratio() + SequenceMatcher(a=section, b=known_section).ratio()
 
     return " or ".join([known for known in _TYPES if known.endswith(f".{name}")] or [max(_TYPES, key=likeness)])
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +30,7 @@ ARPA_FILE = "lm.arpa"  # in a language model's
 CORPUS_LM = "corpus"  # the name of one that came with the corpus
 
 _PREPARING = ".preparing"  # marks a `prep` under way; with --set, a dash and the name follow
+_is_preparing = ContextVar("is_preparing", default=False)
 _SAFE_NAME = re.compile(r"\w[\w.+=@-]{0,99}")
 
 
@@ -170,10 +172,13 @@ class Experiment:
     def preparing(self, set_name: str | None) -> Iterator[None]:
         """`prep` writes several directories, and a new train beside an old test could share its speakers."""
         mark = self.root / (_PREPARING if set_name is None else f"{_PREPARING}-{checked_name(set_name, 'set')}")
-        self._has_waited_for_prep = True
         with locked(self.root / "data"):
             mark.touch()
-            yield
+            token = _is_preparing.set(True)
+            try:
+                yield
+            finally:
+                _is_preparing.reset(token)
             mark.unlink()
 
     def unfinished_preps(self) -> list[str]:
@@ -182,7 +187,7 @@ class Experiment:
         return [f"`asrkit prep --set {name}`" if name else "`asrkit prep`" for name in names]
 
     def _wait_for_prep(self) -> None:
-        if not self._has_waited_for_prep and self.unfinished_preps():
+        if not (self._has_waited_for_prep or _is_preparing.get()) and self.unfinished_preps():
             with suppress(ReadOnlyError), locked(self.root / "data"):
                 pass
             if stopped := self.unfinished_preps():

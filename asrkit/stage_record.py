@@ -16,7 +16,7 @@ import msgspec
 import asrkit
 from asrkit.console import inform
 from asrkit.errors import AsrkitError, name_some
-from asrkit.formats.atomic import write_atomically
+from asrkit.formats.atomic import remove_partials, write_atomically
 
 FORMAT_VERSION = 1
 RECORD_NAME = "stage.json"
@@ -42,7 +42,12 @@ def stamp_of(path: Path) -> Stamp:
 class WatchedInputs(dict[str, str]):
     """A new record's inputs, with the stamp that each file had when its digest was taken. Stamps are not stored."""
 
-    stamps: dict[Path, Stamp]
+    def __init__(self, digests: dict[str, str], stamps: dict[Path, Stamp]) -> None:
+        super().__init__(digests)
+        self.stamps = stamps
+
+    def __or__(self, other: "WatchedInputs") -> "WatchedInputs":  # type: ignore[override]
+        return WatchedInputs({**self, **other}, self.stamps | other.stamps)
 
 
 class StageRecord(msgspec.Struct):
@@ -111,9 +116,10 @@ def locked(directory: Path) -> Iterator[None]:
     try:
         for purpose in "partial", "old":
             shutil.rmtree(_beside(directory, purpose), ignore_errors=True)
+        remove_partials(directory)
         yield
     except OSError as error:
-        if error.errno and not error.filename:  # a failed write names no file
+        if error.errno and not (error.filename or error.__cause__):  # a failed write names no file
             raise OSError(error.errno, f"{error.strerror}, while making {directory}") from error
         raise
     finally:

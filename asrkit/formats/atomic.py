@@ -38,6 +38,6 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def remove_partials(directory: Path) -> None:
     """Those that killed writers left. The caller holds the directory's lock."""
-    for partial in directory.rglob(f".*{_PARTIAL}"):
+    for partial in directory.glob(f".*{_PARTIAL}"):
         if partial.is_file():
             partial.unlink()

@@ -75,12 +75,11 @@ class Digests:
     def key(self, path: Path) -> str:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
-    def inputs(self, paths: Iterable[Path]) -> dict[str, str]:
+    def inputs(self, paths: Iterable[Path]) -> WatchedInputs:
         """A model's metrics are not watched: the report draws them while it trains."""
         digests = {path: self.of(path) for path in paths}
-        inputs = WatchedInputs({self.key(path): digest for path, digest in digests.items()})
-        inputs.stamps = {path: self._stamps[path] for path in digests if path.name != METRICS_FILE}
-        return inputs
+        stamps = {path: self._stamps[path] for path in digests if path.name != METRICS_FILE}
+        return WatchedInputs({self.key(path): digest for path, digest in digests.items()}, stamps)
 
     def changed_inputs(self, record: StageRecord) -> list[str]:
         """A model outside the experiment may be out of reach, which does not change what it gave."""

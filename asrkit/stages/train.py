@@ -105,7 +105,8 @@ def _start(
     if not stopped:
         discard(directory)
     directory.mkdir(exist_ok=True)
-    remove_partials(directory)
+    for folder in (directory / _CHECKPOINT).parent, directory / SNAPSHOTS:
+        remove_partials(folder)
     record.summary = {"sizing": msgspec.to_builtins(sizing)}
     write_record(directory, record, UNFINISHED_RECORD)
     write_table(directory / "left_out", prepared.left_out)
