@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from asrkit.errors import AsrkitError
 from asrkit.formats.mp3 import next_frame, open_mp3, tag_length
-from asrkit.formats.sndfile import flac_header, is_one_ogg_stream, open_sndfile
+from asrkit.formats.sndfile import flac_header, is_one_ogg_stream, is_retimed_opus, open_sndfile
 from asrkit.formats.sound import Frames, Sound, truncated, unreadable
 from asrkit.formats.sphere import open_sphere
-from asrkit.formats.wav_header import mended_header
+from asrkit.formats.wav import mended_header, usual_wav
 
 Samples = NDArray[np.float32]
 
@@ -54,13 +54,14 @@ def _recognised(path: Path, file: BinaryIO, stack: ExitStack) -> Sound:
     if not head:
         raise unreadable(path, "the file is empty", "record or copy it again")
     if head.startswith((b"RIFF", b"RIFX")) and head[8:12] == b"WAVE":
-        return open_sndfile(path, stack, mended_header(path, file, size) or b"")
+        return usual_wav(file, head, size) or open_sndfile(path, stack, mended_header(path, file, size) or b"")
     if head.startswith(b"fLaC"):
         return open_sndfile(path, stack, flac_header(path, head))
     if head.startswith(b"NIST_1A"):
         return open_sphere(path, stack)
     if head.startswith(b"OggS"):
-        return open_sndfile(path, stack) if is_one_ogg_stream(path, file, size) else _through_ffmpeg(path)
+        needs_ffmpeg = not is_one_ogg_stream(path, file, size) or (find_spec("av") and is_retimed_opus(path))
+        return _through_ffmpeg(path) if needs_ffmpeg else open_sndfile(path, stack)
     if head.startswith(_OTHER_SNDFILE):
         return open_sndfile(path, stack)
     if tagged := tag_length(head):
@@ -74,15 +75,15 @@ def _recognised(path: Path, file: BinaryIO, stack: ExitStack) -> Sound:
 
 
 def _sound(path: Path, stack: ExitStack) -> Sound:
-    with path.open("rb") as file:
-        try:
-            return _recognised(path, file, stack)
-        except soundfile.LibsndfileError as error:
-            file.seek(0)
-            may_lack_codec = error.code != _MALFORMED and file.read(4) in (b"RIFF", b"OggS", b"FORM", b"caff")
-            if may_lack_codec and find_spec("av"):
-                return _through_ffmpeg(path)
-            raise unreadable(path, error.error_string) from error
+    file = stack.enter_context(path.open("rb", buffering=_HEAD_BYTES))
+    try:
+        return _recognised(path, file, stack)
+    except soundfile.LibsndfileError as error:
+        file.seek(0)
+        may_lack_codec = error.code != _MALFORMED and file.read(4) in (b"RIFF", b"OggS", b"FORM", b"caff")
+        if may_lack_codec and find_spec("av"):
+            return _through_ffmpeg(path)
+        raise unreadable(path, error.error_string) from error
 
 
 @contextmanager

@@ -100,26 +100,27 @@ def _track(path: Path) -> _Track:
     return _Track(lead + samples, first.sample_rate, first.layout.nb_channels, anchors, lead)
 
 
-def _from_anchor(path: Path, start: _Anchor | None, settled: _Anchor | None) -> Iterator[tuple[int, Any]]:
-    """Decode from `start`, and give the frames from `settled` on, each with its first sample. Without a start, all.
+def _from_anchor(path: Path, anchors: list[_Anchor], settled: int, back: int) -> Iterator[tuple[int, Any]]:
+    """The frames from anchor `settled` on, each with its first sample. Decoding starts `back` anchors earlier.
 
-    There are none if seeking lands too late.
+    There are none if seeking lands too late. Where that is before the first anchor, all are given.
     """
     with _opened(path) as (container, stream):
         packets, sample = container.demux(stream), 0
-        if start and settled:
+        if back < settled:
+            start, previous, wanted = anchors[settled - back], anchors[settled - 1], anchors[settled]
             if container.format.name in _BARE_STREAMS:
                 container.seek(start.position, unsupported_byte_offset=True)
             else:
-                container.seek(start.timestamp - round(_ANCHOR_SECONDS / stream.time_base), stream=stream)
-            is_fed, sample = False, settled.sample
+                container.seek(start.timestamp, stream=stream)
+            is_fed, sample = False, wanted.sample
             for packet in packets:
-                if is_fed and packet.pos == settled.position:
+                if is_fed and packet.pos == wanted.position:
                     packets = chain([packet], packets)
                     break
-                if packet.pos is not None and packet.pos >= settled.position:
+                if packet.pos is not None and packet.pos >= wanted.position:
                     return
-                is_fed = is_fed or (packet.pos is not None and packet.pos <= start.position)
+                is_fed = is_fed or (packet.pos is not None and packet.pos <= previous.position)
                 _frames(packet, may_fail=True)
         for packet in packets:
             for frame in _frames(packet, may_fail=not sample):
@@ -129,11 +130,10 @@ def _from_anchor(path: Path, start: _Anchor | None, settled: _Anchor | None) -> 
 
 def _decoded(path: Path, track: _Track, first: int) -> Iterator[Frames]:
     settled = bisect_right(track.anchors, first, key=attrgetter("sample")) - 1
-    back, as_floats = 1, av.AudioResampler("flt")
+    back, as_floats = 2, av.AudioResampler("flt")
     while True:
-        anchors = (track.anchors[settled - back], track.anchors[settled]) if back < settled else (None, None)
         sample = None
-        for sample, frame in _from_anchor(path, *anchors):
+        for sample, frame in _from_anchor(path, track.anchors, settled, back):
             if sample + frame.samples > first:
                 (converted,) = as_floats.resample(frame)
                 piece = np.asarray(converted.to_ndarray(), np.float32).reshape(-1, track.channels)[

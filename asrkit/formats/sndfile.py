@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from asrkit.formats.sound import Frames, Sound, Spliced, not_finite, once_a_file, skipping, truncated
-from asrkit.formats.wav_header import is_placeholder, mended_header
+from asrkit.formats.wav import is_placeholder, mended_header
 
 _UNKNOWN_LENGTH = 2**63 - 1
 _SCAN_VALUES = 1 << 18
@@ -71,6 +71,12 @@ def is_one_ogg_stream(path: Path, file: BinaryIO, size: int) -> bool:
     if len(page) < length or (len(page) > length and not is_last):
         raise truncated(path, "it ends in the middle of a page")
     return page[14:18] == first[14:18]  # their serial numbers
+
+
+def is_retimed_opus(path: Path) -> bool:
+    """As when it was copied out of a WebM, whose times are rounded. libsndfile is then out by some milliseconds."""
+    with Spliced(path) as content, soundfile.SoundFile(content) as file:
+        return file.subtype == "OPUS" and bool(re.search(r"Granule pos offset *: *[1-9]", file.extra_info))
 
 
 def _handle(path: Path, stack: ExitStack, header: bytes, by_name: bool) -> soundfile.SoundFile:

@@ -16,7 +16,7 @@ from asrkit.models.interface import Samples, SpeechModel
 from asrkit.recognition.batches import run_in_batches
 from asrkit.recognition.seams import Scores, joined
 from asrkit.recognition.windows import cut_windows
-from asrkit.records import Utterance
+from asrkit.records import Segment, Utterance
 
 _UNHEARD = -20.0  # the log-probability of a label in silence, which alignment may still have to pay
 
@@ -35,7 +35,8 @@ class Recording:
 
     @classmethod
     def of(cls, utterance: Utterance) -> "Recording":
-        return cls(utterance.audio, *(utterance.segment or ())[1:], channel=utterance.channel)
+        _, start, end = utterance.segment or Segment("", 0.0, None)
+        return cls(utterance.audio, start, end, utterance.channel)
 
     def blocks(self, rate: int) -> Iterator[Samples]:
         own_rate = audio_length(self.audio)[1]

@@ -1,18 +1,41 @@
-"""A WAV header's length, which is wrong wherever its writer could not go back to fill it in."""
+"""WAV files. Their header's length is wrong wherever the writer could not go back to fill it in."""
 
 import re
+import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from asrkit.formats.sound import truncated, unreadable
+import numpy as np
+
+from asrkit.formats.sound import Frames, Sound, truncated, unreadable
 
 ByteOrder = Literal["little", "big"]
 
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _METADATA = re.compile(rb"LIST|id3 |ID3 ")
 _APPENDED_TAG = re.compile(rb"ID3[\x02-\x04]|TAG|APETAGEX|LIST")
+_USUAL_HEADER = struct.Struct("<4sI12sHHI4xHH4sI")
 _SECTOR = 4096  # bytes; some writers fill the last one with zeros
 _MOST_CHUNKS = 1000
+
+
+def usual_wav(file: BinaryIO, head: bytes, size: int) -> Sound | None:
+    """16-bit PCM behind a right header of 44 bytes. Most corpora are this, and libsndfile would double its cost."""
+    if len(head) < _USUAL_HEADER.size:
+        return None
+    riff, whole, form, coding, channels, rate, width, bits, data, length = _USUAL_HEADER.unpack_from(head)
+    is_usual = (riff, form, coding, bits, data) == (b"RIFF", b"WAVEfmt \x10\0\0\0", 1, 16, b"data")
+    if not (is_usual and 0 < width == 2 * channels and whole + 8 == size == length + _USUAL_HEADER.size):
+        return None
+
+    def pieces(first: int, samples: int) -> Iterator[Frames]:
+        file.seek(_USUAL_HEADER.size + first * width)
+        while len(content := file.read(samples * width)) >= width:
+            values = np.frombuffer(content, "<i2", len(content) // width * channels)
+            yield np.multiply(values, 2.0**-15, dtype=np.float32).reshape(-1, channels)
+
+    return Sound(length // width, rate, channels, "WAV", pieces, is_plain_wav=True)
 
 
 def is_placeholder(size: int) -> bool:
