@@ -111,6 +111,29 @@ def test_any_rate_and_format_gives_the_tones_the_same_energy(tmp_path, name, rat
     np.testing.assert_allclose(actual[[20, 35, 50]].max(1), expected[[20, 35, 50]].max(1), atol=0.05)
 
 
+def test_each_utterance_has_its_channel_and_a_narrow_band_is_named(tmp_path, capsys):
+    soundfile.write(tmp_path / "call.wav", np.stack([speak("a", 8000), speak("b", 8000)], axis=1), 8000)
+    for letter in "ab":
+        write_recording(tmp_path / f"{letter}.wav", letter)
+    sides = [Utterance(f"side{n}", "s", tmp_path / "call.wav", [], channel=n) for n in (1, 2)]
+    clean = [Utterance(letter, "s", tmp_path / f"{letter}.wav", []) for letter in "ab"]
+    left, right, a, b = (item.features[20].argmax() for item in extract_features(sides + clean, FeatureConfig()))
+    assert left == a != b == right
+    assert "2 of 4 utterances (side1, side2) were recorded at as little as 8000 Hz" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("config", [FeatureConfig(), FeatureConfig(kind="mfcc", deltas=2)])
+def test_silence_and_clips_shorter_than_a_frame_normalise_to_finite_values(tmp_path, config):
+    utterances = []
+    for samples, rate in (16000, 16000), (399, 16000), (1, 96000), (0, 44100):
+        soundfile.write(path := tmp_path / f"{samples}.wav", np.zeros(samples), rate)
+        utterances.append(Utterance(path.stem, path.stem, path, []))
+    write_store(tmp_path, extract_features(utterances, config))
+    features = NormalisedFeatures(FeatureStore(tmp_path, config.dimension), None)
+    padded, lengths = features.batch([utterance.id for utterance in utterances])
+    assert lengths.tolist() == [98, 0, 0, 0] and padded.abs().max() < 1
+
+
 def test_the_store_returns_each_segment_and_normalises_it(tmp_path):
     write_recording(tmp_path / "a.wav", "abé ba")
     cuts = {"u1": ("x", 0.0, 0.4), "u2": ("x", 0.4, 0.41), "u3": ("x", 0.5, None), "u0": ("y", 0.2, 0.7)}

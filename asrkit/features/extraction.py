@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.config import FeatureConfig
-from asrkit.errors import AsrkitError, raise_problems
+from asrkit.console import warn
+from asrkit.errors import AsrkitError, name_some, raise_problems
 from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.features.spectral import compute_features
 from asrkit.features.store import Extracted, Matrix
 from asrkit.formats.audio import read_audio
 from asrkit.parallel import allocated_cores, ordered_map
-from asrkit.records import Utterance
+from asrkit.records import Segment, Utterance
 
 # A task is many utterances, since a short one takes no longer than handing it to a thread. It computes
 # whenever it holds this many samples, so that it never holds the audio of several long recordings.
 _UTTERANCES_PER_TASK, _SAMPLES_AT_ONCE = 24, 500_000
+_NARROW = 0.95  # of the features' rate; audio above this lacks less than a mel bin
 
 
 @numba.njit(cache=True)
@@ -49,23 +51,30 @@ def one_hot_features(symbols: Mapping[str, Sequence[int]], config: FeatureConfig
         yield Extracted(key, "", len(sequence) / FRAMES_PER_SECOND, features, column_moments(features))
 
 
-def read_utterance(utterance: Utterance, sample_rate: int) -> tuple[NDArray[np.float32], float]:
-    """The samples at the given rate, and the seconds that they last."""
-    samples, rate = read_audio(utterance.audio, *(utterance.segment or ())[1:], channel=utterance.channel)
+def read_utterance(
+    utterance: Utterance, sample_rate: int, upsampled: dict[str, int] | None = None
+) -> tuple[NDArray[np.float32], float]:
+    """The samples at the given rate, and the seconds that they last. `upsampled` notes a lower rate of its own."""
+    _, start, end = utterance.segment or Segment("", 0.0, None)
+    samples, rate = read_audio(utterance.audio, start, end, utterance.channel)
     seconds = len(samples) / rate
     if rate != sample_rate and len(samples):
         from asrkit.features.resampling import resample
 
         samples = resample(samples, rate, sample_rate)
+    if upsampled is not None and rate < _NARROW * sample_rate:
+        upsampled[utterance.id] = rate
     return samples, seconds
 
 
-def _extract(utterances: Sequence[Utterance], config: FeatureConfig, problems: list[str]) -> list[Extracted]:
+def _extract(
+    utterances: Sequence[Utterance], config: FeatureConfig, problems: list[str], upsampled: dict[str, int]
+) -> list[Extracted]:
     extracted: list[Extracted] = []
     waiting: list[tuple[Utterance, NDArray[np.float32], float]] = []
     for utterance in utterances:
         try:
-            waiting.append((utterance, *read_utterance(utterance, config.sample_rate)))
+            waiting.append((utterance, *read_utterance(utterance, config.sample_rate, upsampled)))
         except AsrkitError as error:
             problems.append(str(error))
         waveforms = [samples for _, samples, _ in waiting]
@@ -80,6 +89,15 @@ def extract_features(utterances: Sequence[Utterance], config: FeatureConfig) -> 
     """In the order given. Unreadable files are reported together, at the end."""
     tasks = (utterances[i : i + _UTTERANCES_PER_TASK] for i in range(0, len(utterances), _UTTERANCES_PER_TASK))
     problems: list[str] = []
-    for extracted in ordered_map(lambda task: _extract(task, config, problems), tasks, allocated_cores()):
+    upsampled: dict[str, int] = {}
+    for extracted in ordered_map(lambda task: _extract(task, config, problems, upsampled), tasks, allocated_cores()):
         yield from extracted
     raise_problems(sorted(set(problems)))
+    if upsampled:
+        lowest = min(upsampled.values())
+        named = f" ({name_some(sorted(upsampled))})" * (len(upsampled) < len(utterances))
+        warn(
+            f"{len(upsampled)} of {len(utterances)} utterances{named} were recorded at as little as {lowest} Hz, so "
+            f"features for {config.sample_rate} Hz have nothing above {lowest // 2} Hz. A model must have been trained "
+            f"on such audio to recognise it well; features.sample_rate={lowest} makes all recordings alike"
+        )
