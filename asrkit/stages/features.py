@@ -169,17 +169,28 @@ def open_features(workspace: Workspace, model: "AcousticModel", set_name: str) -
     return features.store(features.compute(WHOLE if workspace.shard else None).output)
 
 
-def compute_features(
-    root: Path, config: Config, set_name: str | None = None, device_name: str = "auto", shard: Shard | None = None
-) -> StageResult:
-    """For one set, or for all. Only a pretrained encoder uses the device."""
-    workspace, encoder = Workspace(root), None
-    names = [set_name] if set_name else workspace.require_sets()
+def _chosen_sets(workspace: Workspace, config: Config, set_name: str | None, device_name: str) -> list[_SetFeatures]:
+    """One set, or all. Only a pretrained encoder uses the device."""
+    names, encoder = [set_name] if set_name else workspace.require_sets(), None
     if config.features.kind == "pretrained":
         from asrkit.devices import choose_device
 
         encoder = open_encoder(workspace, config, choose_device(device_name))
-    sets = [_SetFeatures(workspace, config.features, encoder, name) for name in names]
+    return [_SetFeatures(workspace, config.features, encoder, name) for name in names]
+
+
+def feature_stores(
+    workspace: Workspace, config: Config, set_name: str | None, device_name: str
+) -> Iterator[tuple[str, FeatureStore]]:
+    """By set, each computed first if it is missing or stale."""
+    for features in _chosen_sets(workspace, config, set_name, device_name):
+        yield features.set_name, features.store(features.compute(None).output)
+
+
+def compute_features(
+    root: Path, config: Config, set_name: str | None = None, device_name: str = "auto", shard: Shard | None = None
+) -> StageResult:
+    sets = _chosen_sets(Workspace(root), config, set_name, device_name)
     results = {features.set_name: features.compute(shard) for features in sets}
     summary = {"sets": {name: result.summary for name, result in results.items()}}
     return StageResult(sets[0].directory.parent, summary, all(result.skipped for result in results.values()))
