@@ -136,6 +136,11 @@ def test_each_format_is_found_by_content(cli, tmp_path, references, hypotheses):
     assert counts_of(score_texts(cli, tmp_path, references, hypotheses)) == Counts(4, 1, 2, 1)
 
 
+def test_lines_of_one_phrase_have_no_ids(cli, tmp_path):
+    summary = score_texts(cli, tmp_path, "你好\n世界\n再见\n", "你好\n世界\n再\n", "--metric", "cer")
+    assert counts_of(summary) == Counts(6, 0, 1, 0)
+
+
 def test_ids_are_told_from_words_with_tone_digits(cli, tmp_path):
     summary = score_texts(cli, tmp_path, "utt1 ni3 hao3\nutt2 ma1\n", "utt1 ni3 hao4\nutt2 ma1\n")
     assert counts_of(summary) == Counts(3, 0, 0, 1)

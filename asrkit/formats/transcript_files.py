@@ -63,7 +63,8 @@ def _formats_by_content(paths: Sequence[Path]) -> list[TranscriptFormat]:
         return list(filter(None, formats))
     said, heard = map(Counter, firsts)
     could_be_ids = _most(said[first] == heard[first] == 1 for first in min(firsts, key=len))
-    if not any(formats) and not could_be_ids:
+    has_later_words = any(len(line.split(maxsplit=1)) > 1 for _, line in read_lines(paths[0]))
+    if not any(formats) and not (could_be_ids and has_later_words):
         inform("The lines have no ids, so they are paired in order.")
         return ["lines", "lines"]
     doubtful = formats.index(None)

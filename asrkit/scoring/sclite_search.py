@@ -11,7 +11,9 @@ ARC = np.dtype([("token", np.int32), ("first", np.int32), ("second", np.int32), 
 EMPTY, JOIN = -1, -2  # in place of a token
 SUBSTITUTION, GAP, OPTIONAL_GAP = 4.0, 3.0, 2.0
 
-Arcs, Costs, Moves = NDArray[Any], NDArray[np.float32], NDArray[np.uint8]
+Arcs = NDArray[Any]
+Costs = NDArray[np.float32]
+Moves = NDArray[np.uint8]
 _DIAGONAL, _INSERTION, _DELETION = 0, 1, 2  # or, at a join, 1 for its second arc
 _kernel = numba.njit(cache=True, nogil=True)
 

@@ -113,9 +113,8 @@ class DecodeScorer:
         references, unusable = self._transcripts(as_phones)
         dropped, unusable_dropped = workspace.dropped_transcripts(self.set_name, as_phones)
         if unusable := unusable | unusable_dropped:  # leaving them out could flatter the score
-            raise AsrkitError(
-                f"these references have no phones: {name_with_reasons(unusable)}; add the words to the lexicon"
-            )
+            lack = f"these references have no phones: {name_with_reasons(unusable)}"
+            raise AsrkitError(f"{lack}; add the words to the lexicon")
         conventions = Conventions(workspace.inventory, workspace.scored_noise(self.set_name, as_phones), self.sclite)
         hypotheses = read_transcripts(decoded / "text")
         score = score_transcripts(dropped | references, hypotheses, metric, self._phone_map(metric), conventions)
