@@ -144,6 +144,7 @@ def test_lines_of_one_phrase_have_no_ids(cli, tmp_path):
 def test_ids_are_told_from_words_with_tone_digits(cli, tmp_path):
     summary = score_texts(cli, tmp_path, "utt1 ni3 hao3\nutt2 ma1\n", "utt1 ni3 hao4\nutt2 ma1\n")
     assert counts_of(summary) == Counts(3, 0, 0, 1)
+    assert counts_of(score_texts(cli, tmp_path, "u1 w1 w2 w3\n", "u1 w1 w4 w3\n")) == Counts(3, 0, 0, 1)
 
 
 transcripts = st.dictionaries(

@@ -2,13 +2,14 @@
 
 import shutil
 from itertools import product
+from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tones import TINY_MODEL, write_tone_corpus
+from tones import TINY_MODEL, write_recording, write_tone_corpus
 
 from asrkit.config import load_config
 from asrkit.corpora.folder import read_folder
@@ -45,6 +46,14 @@ def write(path, text):
 )
 def test_symbol_lists_as_people_write_them(tmp_path, text, symbols):
     assert read_symbol_list(write(tmp_path / "list", text)) == symbols
+
+
+def test_align_passes_over_noise_markers(cli, trained, tmp_path):
+    write_recording(tmp_path / "in/1.wav", "ab ba")
+    write(tmp_path / "in/1.txt", "ab [laugh] ba")
+    cli("prep", "folder", tmp_path / "in", trained, "--set", "test", "--noise", write(tmp_path / "noise", "[laugh]"))
+    output = cli("align", trained, "--json")["output"]
+    assert [word.label for word in read_ctm(Path(output, "words.ctm"))["1"]] == ["ab", "ba"]
 
 
 def test_an_empty_list_is_refused(tmp_path):

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from asrkit.cli.export_eaf import eaf
 from asrkit.cli.options import DEFAULT_DEVICE, AsJson, ConfigSource, Device, Exp, Overrides
 from asrkit.cli.output import emit_stage
 
-app = typer.Typer(no_args_is_help=True, help="Write an experiment's files in the forms that other toolkits read.")
+app = typer.Typer(no_args_is_help=True, help="Write an experiment's files in the forms that other programs read.")
+app.command(epilog="Example: asrkit export eaf exp/mine -o checked")(eaf)
 
 
 @app.command(epilog="Example: asrkit export features exp/timit -o kaldi features.kind=mfcc")

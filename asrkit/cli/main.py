@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 import asrkit
 from asrkit.cache import place_kernel_cache
-from asrkit.cli import alignment, decoding, prep, scoring, transcription
+from asrkit.cli import alignment, decoding, export, prep, scoring, transcription
 from asrkit.cli.options import (
     DEFAULT_DEVICE,
     AsJson,
@@ -29,7 +29,7 @@ from asrkit.cli.output import emit, emit_stage, status_lines
 from asrkit.console import is_silenced
 from asrkit.errors import AsrkitError
 
-_PIPELINE = ("transcribe", "prep", "features", "train", "lm", "decode", "align", "score", "compare", "report", "status")
+_PIPELINE = "transcribe prep features train lm decode align score compare report export status".split()
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_MEMORY = ("can't allocate memory", "out of memory", "bad_alloc")  # torch raises these as RuntimeError
 
@@ -50,6 +50,7 @@ app.add_typer(decoding.app)
 app.add_typer(alignment.app)
 app.add_typer(scoring.app)
 app.add_typer(transcription.app)
+app.add_typer(export.app, name="export")
 
 
 def _print_version(wanted: bool) -> None:

@@ -52,12 +52,12 @@ def _parse_segment(key: str, value: str) -> tuple[Segment, int | None]:
     try:
         recording, start_text, end_text, *rest = split_words(value)
         start, end = float(start_text.replace(",", ".")), float(end_text.replace(",", "."))
-        (channel,) = [int(number) + 1 for number in rest] or [None]
+        (channel,) = [int(number) + 1 for number in rest] or [0]
     except ValueError:
         raise AsrkitError("expected an utterance, a recording, a start and an end") from None
     if not (0 <= start < math.inf and (end == -1 or start < end < math.inf)):
         raise AsrkitError(f"{key} must end after it starts, not run {start} to {end}")
-    return Segment(recording, start, None if end == -1 else end), channel or None
+    return Segment(recording, start, None if end == -1 else end), max(channel, 0) or None  # -1 is Kaldi's for none
 
 
 class _DataDirectory:

@@ -48,7 +48,7 @@ def read_librispeech(source: Path, set_name: str | None = None) -> Corpus:
             subsets.setdefault(subset if _SUBSET.fullmatch(subset) else UNSPLIT, []).extend(
                 _read_chapter(chapter, audio)
             )
-    untranscribed = [str(path.relative_to(source)) for files in audio.values() if (path := preferred_audio(files))]
+    untranscribed = [str(path.relative_to(source)) for path in map(preferred_audio, audio.values()) if path]
     left_out = {"recordings with no transcript": untranscribed}
     if UNSPLIT in subsets:
         everything = [utterance for members in subsets.values() for utterance in members]

@@ -17,6 +17,7 @@ from asrkit.records import Transcripts
 TranscriptFormat = Literal["kaldi", "trn", "lines"]
 
 _ID_MARK = re.compile(r"[\d_/-]")
+_DIGITS = re.compile(r"\d+")
 _SAMPLED_LINES, _SAMPLED_WORDS = 200, 50
 _CHOOSE = "Pass --format kaldi if lines start with ids, or --format lines if they are plain sentences"
 
@@ -31,7 +32,7 @@ def _first_fields(path: Path) -> list[str]:
 
 
 def _shape(field: str) -> str:
-    return re.sub(r"\d+", "0", re.sub(r"[^\d_/-]+", "a", field))
+    return _DIGITS.sub("0", re.sub(r"[^\d_/-]+", "a", field))
 
 
 def _starts_with_ids(path: Path, firsts: Sequence[str]) -> bool:
@@ -41,6 +42,9 @@ def _starts_with_ids(path: Path, firsts: Sequence[str]) -> bool:
     if len(set(firsts)) != 1 and len({first[0] for first in firsts}) <= 1:
         return True
     lines = [line.split()[:_SAMPLED_WORDS] for _, line in islice(read_lines(path), _SAMPLED_LINES)]
+    stems = {_DIGITS.sub("", word) for words in lines for word in words[1:] if _ID_MARK.search(word)}
+    if len(stems) == 1 and not stems & {_DIGITS.sub("", words[0]) for words in lines}:  # numbered tokens, as w1 w2
+        return True
     shapes = {_shape(words[0]) for words in lines if _ID_MARK.search(words[0])}
     return not _most(_shape(word) in shapes for words in lines for word in words[1:])
 

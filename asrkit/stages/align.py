@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -83,7 +84,10 @@ def _aligned(
     workspace: Workspace, set_name: str, aligner: Aligner, options: AlignOptions, has_phones: bool, has_audio: bool
 ) -> Iterator[tuple[Utterance, AlignedText | str]]:
     """Each utterance's result, or why it has none."""
-    utterances = {utterance.id: utterance for utterance in workspace.utterances(set_name)}
+    utterances = {
+        item.id: replace(item, words=workspace.noise.removed_from(item.words))
+        for item in workspace.utterances(set_name)
+    }
     has_symbols = workspace.holds_symbols(set_name)
     has_audio &= not has_symbols
     words = list(chain.from_iterable(utterance.words for utterance in utterances.values()))

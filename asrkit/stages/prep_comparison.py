@@ -8,7 +8,6 @@ from asrkit.errors import name_some
 from asrkit.formats.tables import read_table
 from asrkit.records import Summary, Utterance
 from asrkit.stages.workspace import Workspace
-from asrkit.text.inventory import Inventory, NoiseMarkers
 
 AUDIO_SIGNATURES = "reco2signature"  # equal for equal samples, whatever their file
 _HELD_OUT = re.compile("test|dev|eval|valid", re.IGNORECASE)
@@ -28,8 +27,7 @@ class _Contents:
     def __init__(self, workspace: Workspace, name: str, utterances: Sequence[Utterance]) -> None:
         path = workspace.data(name) / AUDIO_SIGNATURES
         signatures = read_table(path) if path.exists() else {}
-        markers, inventory = NoiseMarkers(workspace.noise_markers), Inventory(workspace.unit_inventory)
-        spoken = {item.id: markers.removed_from(item.words) for item in utterances}
+        spoken = {item.id: workspace.noise.removed_from(item.words) for item in utterances}
         self.speakers = {item.speaker: item.speaker for item in utterances if item.has_speaker}
         self.sentences = {
             key: " ".join(words).casefold().translate(_PUNCTUATION) for key, words in spoken.items() if words
@@ -40,7 +38,9 @@ class _Contents:
             if item.recording in signatures
         }
         self.units = {
-            unit for word in {word for words in spoken.values() for word in words} for unit in inventory.split(word)
+            unit
+            for word in {word for words in spoken.values() for word in words}
+            for unit in workspace.inventory.split(word)
         }
         self.phones = {phone for item in utterances for phone in item.phones or ()}
 

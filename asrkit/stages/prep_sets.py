@@ -17,7 +17,7 @@ from asrkit.stage_record import locked, new_record
 from asrkit.stages.fingerprints import AUDIO_CHECKSUMS, audio_digest, text_digest
 from asrkit.stages.prep_checks import CorpusAudio, Inspected, warn_of_oddities
 from asrkit.stages.prep_comparison import AUDIO_SIGNATURES, is_held_out
-from asrkit.stages.workspace import StageResult, Workspace, produce
+from asrkit.stages.workspace import DROPPED_PHONES, StageResult, Workspace, produce
 
 DROPPED_REASONS = "dropped"
 
@@ -67,6 +67,8 @@ def write_set(
         write_table(partial / AUDIO_CHECKSUMS, checksums)
         if dropped:
             write_transcripts(partial / DROPPED_TEXT, {item.id: item.words for item in dropped})
+            if any(item.phones is not None for item in utterances):
+                write_transcripts(partial / DROPPED_PHONES, {item.id: item.phones or () for item in dropped})
             reasons = {item.id: " ".join(item.fault.encode(errors="replace").decode().split()) for item in dropped}
             write_table(partial / DROPPED_REASONS, reasons)
         return summary
@@ -74,7 +76,7 @@ def write_set(
     checksums = {key: recording.checksum for key, recording in recordings.items()}
     channels = {key: item.channel for key, item in one_of.items() if item.channel}
     described = [repr(item).replace(str(root), "") for item in utterances]
-    content = text_digest([*described, *(f"dropped {item.id} {item.words}" for item in dropped)])
+    content = text_digest([*described, *(f"dropped {item.id} {item.words} {item.phones}" for item in dropped)])
     inputs = {workspace.digests.key(directory / "wav.scp"): audio_digest(checksums, channels)}
     result = produce(directory, new_record("prep", {**settings, "content": content}, inputs), fill)
     with locked(directory):

@@ -16,7 +16,7 @@ from asrkit.errors import AsrkitError
 from asrkit.models.acoustic import AcousticModel
 from asrkit.recognition.scores import batches_of, log_probabilities
 from asrkit.records import Metric
-from asrkit.scoring.error_rate import score_transcripts
+from asrkit.scoring.error_rate import Conventions, score_transcripts
 from asrkit.search.best_path import best_path
 from asrkit.training.checkpoint import Metrics
 from asrkit.training.examples import DevSet
@@ -76,7 +76,8 @@ def evaluate(model: AcousticModel, dev: DevSet, team: Team, threads: Threads) ->
     _, frames, label_frames, losses = zip(*judged.values(), strict=True)
 
     def error_rate(metric: Metric) -> float | None:
-        return score_transcripts(dev.references, hypotheses, metric, dev.phone_map).counts.error_rate
+        conventions = Conventions(model.units.inventory)
+        return score_transcripts(dev.references, hypotheses, metric, dev.phone_map, conventions).counts.error_rate
 
     return {
         "dev_error_rate": error_rate(dev_metric(model)),
