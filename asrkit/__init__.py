@@ -31,6 +31,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'asrkit' has no attribute {name!r}")
+    import_module("asrkit.cache").place_kernel_cache()
     globals()[name] = getattr(import_module(f"asrkit.{_MODULES[name]}"), name)
     return globals()[name]
 

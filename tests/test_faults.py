@@ -136,6 +136,19 @@ def test_a_full_disk_is_named_and_costs_only_a_second_run(cli, after, history, t
     check_recovery(cli, stage, exp, clean, corpus)
 
 
+def test_a_prep_killed_between_two_sets_is_not_taken_for_a_corpus(cli, after, tmp_path):
+    exp, other = shutil.copytree(after(1), tmp_path / "exp"), write_tone_corpus(tmp_path / "other", 5, 2)
+    old, moments = contents(exp / "data"), []
+    with before_each_change(exp, lambda _: moments.append(shutil.copytree(exp, tmp_path / f"{len(moments)}/exp"))):
+        cli("prep", "folder", other, exp)
+    tables = [Path(name, "text") for name in ("train", "dev", "test")]
+    mixed = next(m for m in moments if sum(contents(m / "data").get(table) == old[table] for table in tables) == 1)
+    assert "`asrkit prep` did not finish" in cli("train", mixed, *BRIEF, status=1).err
+    assert states(cli, mixed)["data"] == "unfinished"
+    cli("prep", "folder", other, mixed)
+    assert contents(mixed) == contents(exp)
+
+
 def test_two_trainings_at_once_train_once(after, tmp_path, monkeypatch):
     exp, is_waiting, run = shutil.copytree(after(2), tmp_path / "exp"), threading.Event(), train._run
     monkeypatch.setattr(stage_record, "inform", lambda message: is_waiting.set())
@@ -231,6 +244,8 @@ def test_a_read_only_experiment_can_be_looked_at_and_lend_its_model(cli, after, 
     with before_each_change(exp, refuse):
         assert set(states(cli, exp).values()) == {"done"}
         cli("decode", own, "--model", exp)
+        assert "the score is not saved" in cli("score", exp).err
+        assert cli("score", exp, "--json")["errors"] == cli("score", own, "--json")["errors"]
         assert "work in a copy" in cli("decode", exp, "--beam", "2", status=1).err
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from asrkit.errors import AsrkitError
 from asrkit.formats.ctm import read_ctm
-from asrkit.formats.lines import read_text
+from asrkit.formats.lines import MOST_TEXT_BYTES, read_text
 from asrkit.formats.timit_labels import read_labels
 from asrkit.records import Interval
 
@@ -29,7 +29,7 @@ class _Aligned(msgspec.Struct):
 
 def _read_json(path: Path) -> dict[str, list[Interval]]:
     try:
-        aligned = msgspec.json.decode(read_text(path), type=_Aligned)
+        aligned = msgspec.json.decode(read_text(path, most_line_bytes=MOST_TEXT_BYTES), type=_Aligned)
     except msgspec.DecodeError as error:
         raise AsrkitError(f"{path} is not an alignment: {error}") from error
     return {

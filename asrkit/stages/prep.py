@@ -157,7 +157,7 @@ def prepare(corpus: Corpus, source: Path, root: Path, options: PrepOptions | Non
     _refuse([], sets, drops_bad=True)
 
     settings = {"whole_corpus": set_name is None}
-    with locked(workspace.data("train").parent):  # or two corpora could each leave some of the sets
+    with workspace.preparing(set_name):
         results = {
             name: write_set(workspace, name, members, audio, {**settings, "notes": corpus.notes}, facts)
             for name, members in sets.items()

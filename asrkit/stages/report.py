@@ -60,6 +60,8 @@ def report(root: Path, options: ReportOptions) -> StageResult:
     workspace = Workspace(root)
     set_name = options.set_name or workspace.held_out_set()
     scorer, decodes = DecodeScorer(workspace, set_name), fresh_decodes(workspace, set_name)
+    # Before they are read, so that a change meanwhile shows.
+    workspace.digests.inputs([workspace.data(set_name) / "text", *(path / "text" for path in decodes)])
     models = {directory.name: directory for directory in [*workspace.models(), *workspace.unfinished_models()]}
     featured = None
     if options.model or options.utterances or workspace.models() or not (models or decodes):

@@ -19,7 +19,7 @@ from asrkit.records import SPACE, Metric, PhoneMap, Summary, Transcripts
 from asrkit.scoring.error_rate import PLAIN, Conventions, Score, score_transcripts
 from asrkit.scoring.spacing import lacks_spaces, usual_metric
 from asrkit.scoring.summary import per_sequence_metrics, summarise, summary_lines
-from asrkit.stage_record import locked, read_record, replacing
+from asrkit.stage_record import ReadOnlyError, locked, read_record, replacing
 from asrkit.stages.sharding import refuse_later_shards, unmerged
 from asrkit.stages.workspace import Workspace
 
@@ -160,11 +160,7 @@ def score_experiment(
     data, scorer = workspace.prepared(set_name), DecodeScorer(workspace, set_name, sclite)
     decoded = _find_decode(workspace, set_name, wanted_model, run)
     metric, origin = scorer.metric_of(decoded, metric), read_record(decoded).summary
-    score, as_phones = scorer.score(decoded, metric), metric == "per"
-    summary = scorer.summarise(score, metric) | _examples(score, metric, examples)
-    summary["notes"] = [*summary["notes"], *origin.get("notes", ())]
-    scored = _Scored(score, summary | {key: origin[key] for key in ("model", "set", "run")}, scorer.speakers)
-
+    as_phones = metric == "per"
     inputs = [decoded / "text", data / "utt2spk", *workspace.transcript_files(set_name, as_phones)]
     inputs += (
         [workspace.phone_map_file]
@@ -175,12 +171,20 @@ def score_experiment(
         {"metric": metric, **({"sclite": True} if sclite else {})},
         decoded / (metric + "-sclite" * sclite),
     )
-    record = workspace.record("score", settings, inputs)
+    record = workspace.record("score", settings, inputs)  # before they are read, so that a change meanwhile shows
+    score = scorer.score(decoded, metric)
+    summary = scorer.summarise(score, metric) | _examples(score, metric, examples)
+    summary["notes"] = [*summary["notes"], *origin.get("notes", ())]
+    scored = _Scored(score, summary | {key: origin[key] for key in ("model", "set", "run")}, scorer.speakers)
     record.summary = {
         key: scored.summary[key] for key in ("metric", "error_rate", "errors", "reference_tokens", "notes")
     }
-    with locked(output), replacing(output, record) as directory:
-        scored.write(directory)
+    try:
+        with locked(output), replacing(output, record) as directory:
+            scored.write(directory)
+    except ReadOnlyError:
+        warn(f"{output} cannot be written, so the score is not saved")
+        return {"output": None, **scored.summary}
     return {"output": str(output), **scored.summary}
 
 

@@ -30,7 +30,8 @@ def prepare_toy(root: Path) -> StageResult:
     workspace = Workspace(root)
     for name in SETS:
         require_ours(workspace.data(name))
-    results = {name: _write_set(workspace, name) for name in SETS}
-    discard_leftovers([workspace.data("test"), workspace.lang, workspace.language_model(CORPUS_LM)])
+    with workspace.preparing(None):
+        results = {name: _write_set(workspace, name) for name in SETS}
+        discard_leftovers([workspace.data("test"), workspace.lang, workspace.language_model(CORPUS_LM)])
     summary = {"sets": {name: result.summary for name, result in results.items()}, "notes": _NOTES}
     return StageResult(workspace.data("train").parent, summary, all(result.skipped for result in results.values()))
