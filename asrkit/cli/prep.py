@@ -1,15 +1,15 @@
 """`asrkit prep`, with a subcommand for each kind of source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 from asrkit.cli.options import DEFAULT_DEVICE, AsJson, Channel, Device, Encoding, Exp, Language
 from asrkit.cli.output import emit_stage
-from asrkit.cli.prep_tiers import SpeakerTier, Tiers
 from asrkit.records import COLUMN_ROLES, DEFAULT_ALIGNMENT_MODEL, AlignOptions, Corpus, Grouping, PrepOptions
 
 app = typer.Typer(no_args_is_help=True, help="Check a corpus and write its sets to an experiment directory.")
@@ -44,114 +44,100 @@ TestList = Annotated[
 DropBad = Annotated[
     bool, Option("--drop-bad", help="Leave out utterances with faults. Scores count their words as deleted.")
 ]
+Tiers = Annotated[
+    list[str] | None,
+    Option(
+        "--tier",
+        metavar="NAME",
+        help="A tier that holds the transcript, or a pattern such as 'tx@*'. Repeat it for more.",
+        show_default="the only one, or else list them",
+    ),
+]
+SpeakerTier = Annotated[
+    str | None,
+    Option(
+        "--speaker-tier",
+        metavar="NAME",
+        help="A tier whose labels say who speaks.",
+        show_default="the tier's participant or name, or else the folder or recording",
+    ),
+]
+
+_Reader = Callable[..., Corpus]
+_SHARED = {  # the fields of PrepOptions
+    "set_name": TargetSet,
+    "split_by": SplitBy,
+    "dev_list": DevList,
+    "test_list": TestList,
+    "lexicon": LexiconFile,
+    "units": UnitsFile,
+    "noise": NoiseFile,
+    "channel": Channel,
+    "encoding": Encoding,
+    "drop_bad": DropBad,
+}
 
 
-def _prepare(context: typer.Context, read: Callable[[], Corpus]) -> None:
-    """The parameters that sources share are taken from the context, where paths are still text."""
-    import msgspec
+def _source(example: str, shared: Collection[str] = _SHARED.keys()) -> Callable[[_Reader], None]:
+    """Makes a command of a function that reads a corpus, by adding SOURCE, EXP, --json and the `shared` options."""
 
-    from asrkit.formats.lines import text_encoding
-    from asrkit.stages.prep import prepare
+    def register(read: _Reader) -> None:
+        own, keyword = signature(read).parameters, Parameter.KEYWORD_ONLY
+        parameters = {
+            name: Parameter(name, keyword, annotation=kind) for name, kind in (("source", Source), ("exp", Exp))
+        }
+        parameters |= {name: parameter.replace(kind=keyword) for name, parameter in own.items()}
+        for name in shared:
+            default = getattr(PrepOptions, name)
+            parameters.setdefault(name, Parameter(name, keyword, annotation=_SHARED[name], default=default))
+        parameters["as_json"] = Parameter("as_json", keyword, annotation=AsJson, default=False)
 
-    given = context.params
-    options = msgspec.convert(given, PrepOptions, dec_hook=lambda _, path: Path(path))
-    with text_encoding(options.encoding):
-        corpus = read()
-    emit_stage(prepare(corpus, Path(given["source"]), Path(given["exp"]), options), given["as_json"])
+        def command(**given: Any) -> None:
+            from asrkit.formats.lines import text_encoding
+            from asrkit.stages.prep import prepare
 
+            options = PrepOptions(**{name: given[name] for name in _SHARED if name in given})
+            with text_encoding(options.encoding):
+                corpus = read(**{name: given[name] for name in own})
+            emit_stage(prepare(corpus, given["source"], given["exp"], options), given["as_json"])
 
-@app.command(epilog="Example: asrkit prep timit /corpora/TIMIT exp/timit")
-def timit(
-    context: typer.Context,
-    source: Source,
-    exp: Exp,
-    phones: Annotated[Literal["48", "61"], Option(help="The phones to train on. Scoring folds either to 39.")] = "48",
-    set_name: OnlySet = None,
-    as_json: AsJson = False,
-) -> None:
-    """TIMIT or a part of it, by Kaldi's protocol."""
-    from asrkit.corpora.timit import read_timit
+        command.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
+        command.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+        app.command(read.__name__, help=read.__doc__, epilog=f"Example: asrkit prep {read.__name__} {example}")(command)
 
-    _prepare(context, lambda: read_timit(source, int(phones)))
-
-
-@app.command(epilog="Example: asrkit prep sphinx /corpora/an4 exp/an4")
-def sphinx(
-    context: typer.Context,
-    source: Source,
-    exp: Exp,
-    set_name: OnlySet = None,
-    encoding: Encoding = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
-    """A Sphinx database such as AN4, with its lexicon."""
-    from asrkit.corpora.sphinx import read_sphinx
-
-    _prepare(context, lambda: read_sphinx(source))
+    return register
 
 
-@app.command(epilog="Example: asrkit prep librispeech /corpora/LibriSpeech exp/libri")
-def librispeech(
-    context: typer.Context,
-    source: Source,
-    exp: Exp,
-    set_name: OnlySet = None,
-    lexicon: LexiconFile = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
-    """LibriSpeech, some of its subsets, or a corpus in its layout."""
-    from asrkit.corpora.librispeech import read_librispeech
-
-    _prepare(context, lambda: read_librispeech(source, set_name))
-
-
-@app.command(epilog="Example: asrkit prep folder recordings exp/mine")
+@_source("recordings exp/mine")
 def folder(
-    context: typer.Context,
     source: Source,
-    exp: Exp,
     cut: Annotated[bool, Option("--cut", help="Cut long recordings into utterances by alignment.")] = False,
     model: Annotated[
         str | None, Option("--model", metavar="M", help="The model for --cut.", show_default=DEFAULT_ALIGNMENT_MODEL)
     ] = None,
     language: Language = "auto",
     device: Device = DEFAULT_DEVICE,
-    set_name: TargetSet = None,
-    split_by: SplitBy = None,
-    dev_list: DevList = None,
-    test_list: TestList = None,
     lexicon: LexiconFile = None,
-    units: UnitsFile = None,
-    noise: NoiseFile = None,
     channel: Channel = None,
-    encoding: Encoding = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Corpus:
     """Audio files, each with a .txt or .lab transcript of the same name."""
     from asrkit.corpora.folder import read_folder
 
-    if not cut and (model or language != "auto"):
-        raise typer.BadParameter("--model and --language go with --cut")
+    if not cut:
+        if model or language != "auto":
+            raise typer.BadParameter("--model and --language go with --cut")
+        return read_folder(source)
+    from asrkit.formats.lines import text_encoding
+    from asrkit.stages.cut import cut_long_recordings
 
-    def cut_up(corpus: Corpus) -> Corpus:
-        from asrkit.formats.lines import text_encoding
-        from asrkit.stages.cut import cut_long_recordings
-
-        options = AlignOptions(lexicon, language, device=device)
-        with text_encoding(None):  # a model's own files are UTF-8
-            return cut_long_recordings(corpus, model or DEFAULT_ALIGNMENT_MODEL, options, channel)
-
-    _prepare(context, lambda: cut_up(read_folder(source)) if cut else read_folder(source))
+    corpus, options = read_folder(source), AlignOptions(lexicon, language, device=device)
+    with text_encoding(None):  # a model's own files are UTF-8
+        return cut_long_recordings(corpus, model or DEFAULT_ALIGNMENT_MODEL, options, channel)
 
 
-@app.command(epilog="Example: asrkit prep table clips.csv exp/mine --column text=ipa")
+@_source("clips.csv exp/mine --column text=ipa")
 def table(
-    context: typer.Context,
     source: Source,
-    exp: Exp,
     columns: Annotated[
         list[str] | None,
         Option("--column", metavar="ROLE=NAME", help=f"The column for one of: {', '.join(COLUMN_ROLES)}. Repeatable."),
@@ -160,18 +146,7 @@ def table(
         Path | None,
         Option(metavar="DIR", resolve_path=True, help="Where audio paths count from.", show_default="beside the table"),
     ] = None,
-    set_name: TargetSet = None,
-    split_by: SplitBy = None,
-    dev_list: DevList = None,
-    test_list: TestList = None,
-    lexicon: LexiconFile = None,
-    units: UnitsFile = None,
-    noise: NoiseFile = None,
-    channel: Channel = None,
-    encoding: Encoding = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Corpus:
     """CSV, TSV or JSON Lines, or a Common Voice or Hugging Face audio folder."""
     from asrkit.corpora.table import read_table_corpus
 
@@ -181,84 +156,66 @@ def table(
         if role not in COLUMN_ROLES or not equals or (role in ("audio", "text") and not name):
             raise typer.BadParameter(f"--column {column} is not ROLE=NAME with a role of {', '.join(COLUMN_ROLES)}")
         chosen[role] = name
-    _prepare(context, lambda: read_table_corpus(source, chosen, audio_root))
+    return read_table_corpus(source, chosen, audio_root)
 
 
-@app.command(epilog="Example: asrkit prep kaldi data/train exp/mine --set train")
+@_source("sessions exp/mine --tier ipa")
+def textgrid(source: Source, tiers: Tiers = None, speaker_tier: SpeakerTier = None) -> Corpus:
+    """Recordings with Praat TextGrids: each labelled interval of a tier is an utterance."""
+    from asrkit.corpora.tiers import read_textgrids
+
+    return read_textgrids(source, tiers or (), speaker_tier)
+
+
+@_source("sessions exp/mine --tier 'tx@*'")
+def elan(source: Source, tiers: Tiers = None, speaker_tier: SpeakerTier = None) -> Corpus:
+    """Recordings with ELAN files: each annotation of a tier is an utterance."""
+    from asrkit.corpora.tiers import read_elan
+
+    return read_elan(source, tiers or (), speaker_tier)
+
+
+@_source("data/train exp/mine --set train")
 def kaldi(
-    context: typer.Context,
     source: Source,
     exp: Exp,
     allow_commands: Annotated[
         bool, Option("--allow-commands", help="Run the shell commands in wav.scp, which can do anything that you can.")
     ] = False,
-    set_name: TargetSet = None,
-    split_by: SplitBy = None,
-    dev_list: DevList = None,
-    test_list: TestList = None,
-    lexicon: LexiconFile = None,
-    units: UnitsFile = None,
-    noise: NoiseFile = None,
-    channel: Channel = None,
-    encoding: Encoding = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Corpus:
     """A Kaldi data directory: wav.scp and text, with utt2spk and segments if it has them."""
     from asrkit.corpora.kaldi import read_kaldi
     from asrkit.experiment import Experiment
 
-    _prepare(context, lambda: read_kaldi(source, Experiment(exp).command_output if allow_commands else None))
+    return read_kaldi(source, Experiment(exp).command_output if allow_commands else None)
 
 
-@app.command(epilog="Example: asrkit prep textgrid sessions exp/mine --tier ipa")
-def textgrid(
-    context: typer.Context,
+@_source("/corpora/LibriSpeech exp/libri", shared=("lexicon", "drop_bad"))
+def librispeech(source: Source, set_name: OnlySet = None) -> Corpus:
+    """LibriSpeech, some of its subsets, or a corpus in its layout."""
+    from asrkit.corpora.librispeech import read_librispeech
+
+    return read_librispeech(source, set_name)
+
+
+@_source("/corpora/an4 exp/an4", shared=("encoding", "drop_bad"))
+def sphinx(source: Source, set_name: OnlySet = None) -> Corpus:
+    """A Sphinx database such as AN4, with its lexicon."""
+    from asrkit.corpora.sphinx import read_sphinx
+
+    return read_sphinx(source)
+
+
+@_source("/corpora/TIMIT exp/timit", shared=("drop_bad",))
+def timit(
     source: Source,
-    exp: Exp,
-    tiers: Tiers = None,
-    speaker_tier: SpeakerTier = None,
-    set_name: TargetSet = None,
-    split_by: SplitBy = None,
-    dev_list: DevList = None,
-    test_list: TestList = None,
-    lexicon: LexiconFile = None,
-    units: UnitsFile = None,
-    noise: NoiseFile = None,
-    channel: Channel = None,
-    encoding: Encoding = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
-    """Recordings with Praat TextGrids: each labelled interval of a tier is an utterance."""
-    from asrkit.corpora.tiers import read_textgrids
+    phones: Annotated[Literal["48", "61"], Option(help="The phones to train on. Scoring folds either to 39.")] = "48",
+    set_name: OnlySet = None,
+) -> Corpus:
+    """TIMIT or a part of it, by Kaldi's protocol."""
+    from asrkit.corpora.timit import read_timit
 
-    _prepare(context, lambda: read_textgrids(source, tiers or (), speaker_tier))
-
-
-@app.command(epilog="Example: asrkit prep elan sessions exp/mine --tier 'tx@*'")
-def elan(
-    context: typer.Context,
-    source: Source,
-    exp: Exp,
-    tiers: Tiers = None,
-    speaker_tier: SpeakerTier = None,
-    set_name: TargetSet = None,
-    split_by: SplitBy = None,
-    dev_list: DevList = None,
-    test_list: TestList = None,
-    lexicon: LexiconFile = None,
-    units: UnitsFile = None,
-    noise: NoiseFile = None,
-    channel: Channel = None,
-    encoding: Encoding = None,
-    drop_bad: DropBad = False,
-    as_json: AsJson = False,
-) -> None:
-    """Recordings with ELAN files: each annotation of a tier is an utterance."""
-    from asrkit.corpora.tiers import read_elan
-
-    _prepare(context, lambda: read_elan(source, tiers or (), speaker_tier))
+    return read_timit(source, int(phones))
 
 
 @app.command(epilog="Example: asrkit prep demo exp/demo")
