@@ -300,7 +300,8 @@ def test_unusable_files_are_named_with_their_cause(tmp_path):
     contents = {"nothing.wav": b"", "header.wav": wav_bytes(PCM[:0]), "two.wav": wav_bytes() * 2, "text.au": b"a" * 999}
     for name, content in contents.items():
         written(tmp_path / name, content)
-    causes = {"nan.wav": "NaN", "slow.wav": "16 Hz", "nothing.wav": "empty", "header.wav": "empty"}
+    causes = {"nan.wav": "NaN", "slow.wav": "16 Hz", "nothing.wav": "empty"}
+    assert inspect_audio(tmp_path / "header.wav").samples == 0
     for name, cause in (causes | {"two.wav": "joined", "text.au": "not recognised", "gone.wav": "no such"}).items():
         with pytest.raises(AsrkitError, match=f"{name}: .*{cause}"):
             inspect_audio(tmp_path / name)

@@ -98,7 +98,7 @@ def _assign(groups: set[str], settled: Mapping[str, str], shares: Mapping[str, f
     for group in waiting:
         name = _by_chance(group, shares)
         reserved = sum(not sizes[other] for other in shares if other != name)
-        if name != "train" and spare > reserved and sizes[name] < _MOST_OVER_SHARE * shares[name] * len(groups):
+        if name != "train" and spare > reserved and sizes[name] < int(_MOST_OVER_SHARE * shares[name] * len(groups)):
             set_of[group], sizes[name], spare = name, sizes[name] + 1, spare - 1
     unplaced = (group for group in waiting if group not in set_of)
     for name in [name for name in shares if not sizes[name]][: max(spare, 0)]:  # of two groups, dev gets none

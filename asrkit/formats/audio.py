@@ -178,7 +178,7 @@ def inspect_audio(path: Path, channel: int | None = None) -> AudioFacts:
     """Check a file, decoding as little as its format allows: the first sound and the end."""
     with _opened(path, channel) as sound:
         if not sound.samples:
-            raise AsrkitError(f"{path}: the audio is empty; record or copy it again")
+            return AudioFacts(*sound[:4], sound.is_plain_wav, is_silent=True, signature="empty")
         blocks = _blocks(path, sound, range(sound.samples), channel, _SIGNED_SAMPLES)
         block = next(blocks)
         level = block[0]

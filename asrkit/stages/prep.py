@@ -15,7 +15,7 @@ from asrkit.formats.tables import read_table
 from asrkit.records import UNSPLIT, Corpus, Grouping, PrepOptions, Summary, Utterance
 from asrkit.stage_record import RECORD_NAME, discard, locked, new_record, read_record, require_ours
 from asrkit.stages.fingerprints import file_digest, known_checksums
-from asrkit.stages.prep_checks import CorpusAudio, id_problems, warn_of_namesakes
+from asrkit.stages.prep_checks import CorpusAudio, id_problems, warn_of_namesakes, warn_of_oddities
 from asrkit.stages.prep_comparison import compare_with_train, is_held_out
 from asrkit.stages.prep_lang import copy_language_model, read_lang
 from asrkit.stages.prep_sets import write_set
@@ -141,7 +141,9 @@ def prepare(corpus: Corpus, source: Path, root: Path, options: PrepOptions | Non
     warn_of_namesakes(everything)
     audio = CorpusAudio(everything, known)
     sets = {name: list(map(audio.with_fault, members)) for name, members in sets.items()}
-    problems += [problem for members in sets.values() for problem in id_problems(members)]
+    for name, members in sets.items():
+        problems += id_problems(members)
+        warn_of_oddities("the corpus" if splits else name, [item for item in members if not item.fault], audio)
     checked, facts, splitting = sets, {}, list[str]()
     if splits:
         with gathering(splitting):

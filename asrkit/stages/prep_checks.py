@@ -118,10 +118,10 @@ def warn_of_oddities(name: str, utterances: Sequence[Utterance], audio: CorpusAu
     oddities = {
         "transcripts of {} are empty, and are taken to mean silence": [u.id for u in utterances if not u.words],
         "utterances of {} have words, but their audio is silent": [
-            u.id for u in utterances if u.words and audio.of(u).facts.is_silent
+            f"{u.id} ({u.audio.name})" for u in utterances if u.words and audio.of(u).facts.is_silent
         ],
-        "utterances of {} are shorter than a frame, so nothing can be recognised in them": [
-            u.id for u in utterances if audio.duration(u) < FRAME_SECONDS
+        "utterances of {} have no samples or are shorter than a frame, so nothing can be recognised in them": [
+            f"{u.id} ({u.audio.name})" for u in utterances if audio.duration(u) < FRAME_SECONDS
         ],
     }
     for what, keys in oddities.items():

@@ -15,7 +15,7 @@ from asrkit.formats.wav_scp import AudioSource, format_entry
 from asrkit.records import Summary, Utterance
 from asrkit.stage_record import locked, new_record
 from asrkit.stages.fingerprints import AUDIO_CHECKSUMS, audio_digest, text_digest
-from asrkit.stages.prep_checks import CorpusAudio, Inspected, warn_of_oddities
+from asrkit.stages.prep_checks import CorpusAudio, Inspected
 from asrkit.stages.prep_comparison import AUDIO_SIGNATURES, is_held_out
 from asrkit.stages.workspace import DROPPED_PHONES, StageResult, Workspace, produce
 
@@ -50,7 +50,6 @@ def write_set(
     """`members` are sorted, and those with a fault are dropped. `facts` go into the summary."""
     directory, root = workspace.data(name), workspace.root
     utterances, dropped = [item for item in members if not item.fault], [item for item in members if item.fault]
-    warn_of_oddities(name, utterances, audio)
     if dropped:
         scoring = ", and every score counts their words as deleted" if is_held_out(name) else ""
         listed = f"{directory / DROPPED_REASONS} says why{scoring}"
