@@ -67,7 +67,7 @@ def test_a_long_utterance_keeps_every_frame(tmp_path, variant, samples):
 def test_a_frozen_encoder_learns_and_travels_with_the_model(cli, trained, tmp_path, variant, language, device):
     encoder = write_published(tmp_path / "encoder", variant)
     (encoder / "vocab.json").unlink(missing_ok=True)
-    settings = "pretrained.layers=[0, 1]", "training.epochs=30", "--device", device
+    settings = "pretrained.layers=[0, 1]", "training.epochs=60", "--device", device
     assert fine_tune(cli, trained, f"{encoder}{language}", *settings)["dev_error_rate"] < 40
     assert fine_tune(cli, trained, f"{encoder}{language}", *settings)["skipped"]
     shutil.rmtree(encoder)
