@@ -1,4 +1,4 @@
-"""Work on several cores. Kernels release the GIL, so threads are enough and nothing forks."""
+"""Work on several cores. Kernels release the GIL, so threads are enough for them. Nothing forks."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +16,13 @@ def allocated_cores() -> int:
     import joblib
 
     return int(joblib.cpu_count())
+
+
+def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """For long work that holds the GIL. The processes take half a second to start."""
+    import joblib
+
+    yield from joblib.Parallel(allocated_cores(), return_as="generator")(map(joblib.delayed(work), items))
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

@@ -13,6 +13,7 @@ from asrkit.corpora.kaldi import read_data_directory, write_data_directory
 from asrkit.formats.lines import split_words
 from asrkit.formats.tables import read_table
 from asrkit.records import Segment, Utterance
+from asrkit.stages import prep_checks
 
 
 def snapshot(directory):
@@ -38,6 +39,16 @@ def test_faults_of_tables_audio_and_lexicon_come_in_one_pass(cli, tmp_path):
     assert "the id twice" in cli("prep", "kaldi", source, tmp_path / "exp", "--drop-bad", status=1).err
     assert not (tmp_path / "exp").exists()
     assert snapshot(source) == before
+
+
+def test_processes_find_what_threads_do(cli, tmp_path, monkeypatch):
+    source = write_tone_corpus(tmp_path / "in", speakers=2, recordings=3)
+    (source / "s1/1.wav").write_text("not audio")
+    cli("prep", "folder", source, tmp_path / "threads", "--set", "x", "--drop-bad")
+    monkeypatch.setattr(prep_checks, "_FEWEST_FOR_PROCESSES", 1)
+    cli("prep", "folder", source, tmp_path / "processes", "--set", "x", "--drop-bad")
+    for name in "utt2dur", "dropped", "reco2checksum", "reco2signature":
+        assert read_table(tmp_path / "threads/data/x" / name) == read_table(tmp_path / "processes/data/x" / name) != {}
 
 
 def test_hours_speakers_and_durations_are_printed(cli, tmp_path):

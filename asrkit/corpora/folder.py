@@ -51,7 +51,7 @@ def read_folder(source: Path) -> Corpus:
     if not pairs:
         raise AsrkitError(f"{source} holds no audio file with a .txt or .lab file of the same name")
 
-    shared_levels = len(Path(os.path.commonpath([Path(*stem[:-1]) for stem in pairs])).parts)
+    shared_levels = len(os.path.commonprefix([stem[:-1] for stem in pairs]))  # noqa: RUF071 (whole parts)
     utterances, unheard = [], {}
     problems: list[str] = []
     for stem, (audio, transcripts) in pairs.items():

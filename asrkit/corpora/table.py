@@ -1,5 +1,6 @@
 """A table with a row for each utterance: one's own, Common Voice's, NeMo's or a Hugging Face audio folder's."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -90,7 +91,7 @@ class _Table:
 
     def _utterance(self, cells: Mapping[str, str | None], origin: str) -> Utterance:
         written = (cells["audio"] or "").replace("\\", "/")
-        audio = Path(find_audio(written, self._roots))
+        audio = Path(found := find_audio(written, self._roots))
         stem = (written if written.startswith("/") else self._prefix + written).removesuffix(audio.suffix)
         parts = stem.removeprefix(self._base).split("/")
         recording = as_id("-".join(part for part in parts if part.strip(".")))
@@ -103,7 +104,7 @@ class _Table:
             fault = f"the row has no {self.columns['text']}; for silence, give an empty one"
         elif not written:
             fault = f"the row has no {self.columns['audio']}"
-        elif not audio.is_file():
+        elif not os.path.isfile(found):  # noqa: PTH113 (Path's raises if the name is too long)
             fault = f"there is no such audio file as {audio}; mend the path, or give --audio-root"
         name = f"{recording}-{round(segment.start * 1000):08}" if segment else recording or as_id(origin)
         name = as_id(cells.get("id") or "") or with_speaker(name, speaker)

@@ -50,7 +50,8 @@ def _chunks(path: Path, most_bytes: int) -> Iterator[bytes]:
         is_packed = file.peek(2).startswith(_GZIP_MARK)
         most_unpacked = max(ALWAYS_UNPACKED, MOST_EXPANSION * size) if is_packed and size else most_bytes
         stream = gzip.GzipFile(fileobj=file) if is_packed else file
-        while chunk := stream.read1(_CHUNK_BYTES):
+        chunk_bytes = min(size, _CHUNK_BYTES) if size and not is_packed else _CHUNK_BYTES  # a small buffer is quicker
+        while chunk := stream.read1(chunk_bytes):
             if max(size, done := done + len(chunk)) > most_bytes:
                 raise AsrkitError(f"{path} is over the limit of {_binary_size(most_bytes)}; is it the right file?")
             if done > most_unpacked:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -13,14 +14,22 @@ from asrkit.stage_record import StageRecord, Stamp, WatchedInputs, stamp_of
 
 AUDIO_CHECKSUMS = "reco2checksum"  # recording, checksum, and the size, times and inode of the file that had it
 ABSENT = "absent"
+_CHUNK_BYTES = 1 << 18
+
+
+def _content_digest(path: Path | str, status: os.stat_result) -> str:
+    if stat.S_ISCHR(status.st_mode) or stat.S_ISFIFO(status.st_mode):  # it might never end
+        raise AsrkitError(f"{path} is a device or a pipe, and a stage's inputs must be files; save it as one")
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path for each of a million files is slow)
+        while chunk := file.read(min(status.st_size + 1, _CHUNK_BYTES)):
+            digest.update(chunk)
+    return digest.hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
-    if path.is_char_device() or path.is_fifo():  # it might never end
-        raise AsrkitError(f"{path} is a device or a pipe, and a stage's inputs must be files; save it as one")
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return _content_digest(path, path.stat())
     except (FileNotFoundError, NotADirectoryError):
         return ABSENT
 
@@ -41,7 +50,7 @@ def audio_checksum(audio: Path | str, known: str = "") -> str:
     except FileNotFoundError:  # features outlive their audio, as when an experiment goes to another machine
         return known or ABSENT
     stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-    return known if known.endswith(stamp) else file_digest(Path(audio)) + stamp
+    return known if known.endswith(stamp) else _content_digest(audio, status) + stamp
 
 
 def audio_digest(checksums: Mapping[str, str], channels: Mapping[str, int]) -> str:

@@ -11,15 +11,14 @@ from asrkit.console import progress, warn
 from asrkit.errors import AsrkitError, name_some
 from asrkit.formats.audio import AudioFacts, inspect_audio
 from asrkit.formats.lines import survives_a_table
-from asrkit.parallel import allocated_cores, ordered_map
+from asrkit.parallel import map_in_processes, ordered_map
 from asrkit.records import Utterance
 from asrkit.stages.fingerprints import audio_checksum
 
 MOST_OVERSHOOT = 0.5  # seconds by which a segment may end past its recording and be clipped, as in Kaldi
 FRAME_SECONDS = 0.025
-_FILES_A_TASK = 64
-
-_Source = tuple[Path, int | None]  # a file and its channel
+_FEWEST_TASKS, _MOST_FILES_A_TASK = 32, 500
+_THREADS, _FEWEST_FOR_PROCESSES = 2, 20_000
 
 
 class Inspected(NamedTuple):
@@ -31,38 +30,42 @@ class Inspected(NamedTuple):
         return self.facts.samples / self.facts.rate
 
 
-def _inspect(source: _Source, known_checksum: str) -> Inspected | str:
+def _inspect(audio: str, channel: int | None, known_checksum: str) -> Inspected | str:
     """Or what is wrong with it."""
-    audio, channel = source
-    if not survives_a_table(str(audio)):
-        return f"{str(audio)!a} holds an invisible character or is not UTF-8; rename it"
+    if not survives_a_table(audio):
+        return f"{audio!a} holds an invisible character or is not UTF-8; rename it"
     try:
-        return Inspected(inspect_audio(audio, channel), audio_checksum(audio, known_checksum))
+        return Inspected(inspect_audio(Path(audio), channel), audio_checksum(audio, known_checksum))
     except AsrkitError as error:
         return str(error)
     except OSError as error:
         return f"{audio}: {error.strerror}"
 
 
+def _inspect_each(task: list[tuple[str, int | None, str]]) -> list[Inspected | str]:
+    return [_inspect(*source) for source in task]
+
+
 class CorpusAudio:
     """Looks into each recording once."""
 
     def __init__(self, utterances: Sequence[Utterance], known_checksums: Mapping[str, str]) -> None:
-        known = {
-            (item.audio, item.channel): known_checksums.get(item.recording, "") for item in utterances if not item.fault
-        }
-        sources = list(known.items())
-        tasks = [sources[first : first + _FILES_A_TASK] for first in range(0, len(sources), _FILES_A_TASK)]
-        threads = allocated_cores() if len(tasks) > 1 else 1
+        recordings = {(str(item.audio), item.channel): item.recording for item in utterances if not item.fault}
+        sources = [(*source, known_checksums.get(key, "")) for source, key in recordings.items()]
+        size = max(1, min(len(sources) // _FEWEST_TASKS, _MOST_FILES_A_TASK))
+        tasks = [sources[first : first + size] for first in range(0, len(sources), size)]
+        # A few long files keep threads busy, but the time of many short ones goes on Python.
+        is_many = len(sources) >= _FEWEST_FOR_PROCESSES
+        results = map_in_processes(_inspect_each, tasks) if is_many else ordered_map(_inspect_each, tasks, _THREADS)
         findings: list[Inspected | str] = []
         with progress("Checking audio", len(sources)) as advance:
-            for found in ordered_map(lambda task: [_inspect(*source) for source in task], tasks, threads):
+            for found in results:
                 findings += found
                 advance(len(found))
-        self._findings = dict(zip(known, findings, strict=True))
+        self._findings = dict(zip(recordings, findings, strict=True))
 
     def of(self, utterance: Utterance) -> Inspected:
-        found = self._findings[utterance.audio, utterance.channel]
+        found = self._findings[str(utterance.audio), utterance.channel]
         assert isinstance(found, Inspected)  # or the utterance would have a fault
         return found
 
@@ -71,7 +74,7 @@ class CorpusAudio:
         return min(utterance.segment.end or whole, whole) - utterance.segment.start if utterance.segment else whole
 
     def _fault(self, item: Utterance) -> str:
-        found = self._findings[item.audio, item.channel]
+        found = self._findings[str(item.audio), item.channel]
         if isinstance(found, str):
             return found
         origin = f"{item.origin}: " if item.origin else ""
