@@ -29,6 +29,7 @@ def scoring_row(utterances: int, words: int, scratch: Path) -> list[str]:
         path.write_text("".join(f"u{index:06} {' '.join(line)}\n" for index, line in enumerate(lines)))
     candidates = {
         "asrkit": partial(run, *ASRKIT, "score", "--ref", ref, "--hyp", hyp),
+        "sclite": partial(run, *ASRKIT, "score", "--ref", ref, "--hyp", hyp, "--sclite"),
         "jiwer": partial(run, sys.executable, "-c", JIWER, ref, hyp),
     }
     if shutil.which("compute-wer"):
@@ -36,7 +37,8 @@ def scoring_row(utterances: int, words: int, scratch: Path) -> list[str]:
         ours, theirs = (candidates[name]().split("%WER")[1].split(",")[0] for name in ("asrkit", "kaldi"))
         assert ours == theirs, (ours, theirs)
     seconds = median_seconds(candidates, rounds=3)
-    cells = [f"{seconds[name]:.2f} s" if name in seconds else "not installed" for name in ("kaldi", "jiwer", "asrkit")]
+    names = "kaldi", "jiwer", "asrkit", "sclite"
+    cells = [f"{seconds[name]:.2f} s" if name in seconds else "not installed" for name in names]
     return [f"{utterances:,} of {words:,} words", *cells]
 
 
@@ -59,7 +61,7 @@ def main() -> None:
         seconds = median_seconds(commands, rounds=5)
         print_table(["Command", "Time"], [[f"`asrkit {name}`", f"{time:.2f} s"] for name, time in seconds.items()])
         rows = [scoring_row(*size, Path(directory)) for size in ((100, 10), (100_000, 20), (1, 30_000))]
-        print_table(["Utterances", "compute-wer", "jiwer", "asrkit score"], rows)
+        print_table(["Utterances", "compute-wer", "jiwer", "asrkit score", "with --sclite"], rows)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,8 @@ def main() -> None:
         if not (corpus / "utt2spk").exists():
             write_corpus(corpus, count)
             os.sync()
+        for path in corpus.rglob("*.*"):  # so that the first candidate does not pay for the disk
+            path.read_bytes()
         row = [f"{count:,}"]
         for kind, source in ("folder", corpus / "audio"), ("table", corpus / "table.csv"), ("kaldi", corpus):
             shutil.rmtree(exp, ignore_errors=True)
