@@ -1,16 +1,16 @@
 """The user's cache directory. Losing it, or having none, only costs time."""
 
 import atexit
-import hashlib
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+lazy import hashlib
+lazy import shutil
+lazy import tempfile
 
-import platformdirs
+lazy import platformdirs
 
 
 def _user_cache() -> Path | None:

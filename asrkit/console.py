@@ -5,6 +5,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+lazy from rich import progress as bars
+lazy from rich.console import Console
+
 _SILENCED = threading.Event()
 
 
@@ -32,9 +35,6 @@ def progress(description: str, total: float, done: float = 0) -> Iterator[Callab
     if is_silenced() or not sys.stderr.isatty():
         yield lambda amount: None
         return
-    from rich import progress as bars
-    from rich.console import Console
-
     columns = [bars.TextColumn("{task.description}", markup=False), *bars.Progress.get_default_columns()[1:]]
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=total, completed=int(done))

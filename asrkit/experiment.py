@@ -8,15 +8,13 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from asrkit.config import FeatureConfig, stored_config
 from asrkit.errors import AsrkitError
 from asrkit.models.pretrained.files import PublishedFiles, find_published
 from asrkit.stage_record import RECORD_NAME, ReadOnlyError, locked, read_record
-
-if TYPE_CHECKING:
-    from asrkit.text.units import Units
+lazy from asrkit.models.pretrained.vocabulary import read_units
+lazy from asrkit.text.units import Units
 
 STANDARD_SETS = ("train", "dev", "test")
 # Where stage records can be, in the order that the stages run.
@@ -69,10 +67,7 @@ class ModelLocation:
         return self.published.name if self.published else str(self.directory)
 
     @property
-    def units(self) -> "Units":
-        from asrkit.models.pretrained.vocabulary import read_units
-        from asrkit.text.units import Units
-
+    def units(self) -> Units:
         if self.published:
             return read_units(self.published)
         kind = stored_config(self.directory).units.kind
@@ -87,7 +82,7 @@ class ModelLocation:
         return [self.directory / name for name in ("model.safetensors", "config.yaml", "tokens.txt")]
 
     @property
-    def experiment(self) -> "Experiment | None":
+    def experiment(self) -> Experiment | None:
         return Experiment(self.directory.parents[1]) if self.directory.parent.name == "models" else None
 
 
@@ -118,7 +113,7 @@ def find_model(wanted: str) -> ModelLocation:
     return location
 
 
-def find_lm(wanted: str, experiment: "Experiment | None") -> Path:
+def find_lm(wanted: str, experiment: Experiment | None) -> Path:
     """`wanted` is an ARPA file, its directory, or the name of one in the experiment."""
     own = {directory.name: directory for directory in finished(experiment.root, "lm/*")} if experiment else {}
     path = own.get(wanted, Path(wanted)).resolve()

@@ -5,14 +5,13 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Records = NDArray[Any]  # a structured array
 Record = Any  # one of its items
 
@@ -26,7 +25,7 @@ def _source_digest(package: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile and cache a function that releases the GIL and allocates nothing.
 
     Numba's cache misses a change in a helper's file, so the cached name carries a digest of the package's source.
@@ -36,7 +35,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper for kernels."""
     return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 

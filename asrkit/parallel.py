@@ -4,28 +4,22 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+lazy import joblib
 
 
 @cache
 def allocated_cores() -> int:
     """Cores that this process may use, after affinity masks and container quotas."""
-    import joblib
-
     return int(joblib.cpu_count())
 
 
-def map_in_processes(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_in_processes[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """For long work that holds the GIL. The processes take half a second to start."""
-    import joblib
-
     yield from joblib.Parallel(allocated_cores(), return_as="generator")(map(joblib.delayed(work), items))
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ordered_map[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Like map, with only a few items under way, so that memory does not grow with their number."""
     if threads == 1:
         yield from map(work, items)

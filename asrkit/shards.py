@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-Item = TypeVar("Item")
 GROUP_SECONDS = 600
 
 
@@ -16,7 +14,7 @@ class Shard:
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
 
-    def share(self, groups: Sequence[Sequence[Item]], seconds: Callable[[Item], float]) -> list[Sequence[Item]]:
+    def share[Item](self, groups: Sequence[Sequence[Item]], seconds: Callable[[Item], float]) -> list[Sequence[Item]]:
         """Its run of the groups. The shards' runs last about as long, and follow one another."""
         return even_runs(groups, [sum(map(seconds, group)) for group in groups], self.total)[self.number - 1]
 
@@ -24,7 +22,7 @@ class Shard:
 WHOLE = Shard(1, 1)
 
 
-def even_runs(items: Sequence[Item], sizes: Sequence[float], count: int) -> list[list[Item]]:
+def even_runs[Item](items: Sequence[Item], sizes: Sequence[float], count: int) -> list[list[Item]]:
     """Each item goes to the run in which its middle falls, so some may be empty."""
     runs: list[list[Item]] = [[] for _ in range(count)]
     total, done = sum(sizes) or 1.0, 0.0
@@ -34,7 +32,7 @@ def even_runs(items: Sequence[Item], sizes: Sequence[float], count: int) -> list
     return runs
 
 
-def in_groups(items: Sequence[Item], seconds: Callable[[Item], float]) -> list[list[Item]]:
+def in_groups[Item](items: Sequence[Item], seconds: Callable[[Item], float]) -> list[list[Item]]:
     """For work in which neighbours affect each other, if only by rounding. One job and many use the same groups."""
     sizes = list(map(seconds, items))
     return even_runs(items, sizes, max(1, round(sum(sizes) / GROUP_SECONDS)))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+lazy from filelock import FileLock, Timeout
 
 import asrkit
 from asrkit.console import inform
@@ -34,7 +35,7 @@ def stamp_of(path: Path) -> Stamp:
     """It changes when the file is written or replaced, even by one with the same content."""
     try:
         status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
 
@@ -46,7 +47,7 @@ class WatchedInputs(dict[str, str]):
         super().__init__(digests)
         self.stamps = stamps
 
-    def __or__(self, other: "WatchedInputs") -> "WatchedInputs":  # type: ignore[override]
+    def __or__(self, other: WatchedInputs) -> WatchedInputs:  # type: ignore[override]
         return WatchedInputs({**self, **other}, self.stamps | other.stamps)
 
 
@@ -99,8 +100,6 @@ def _beside(directory: Path, purpose: str) -> Path:
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Let one process at a time work on a stage's directory. What a killed one left beside it goes."""
-    from filelock import FileLock, Timeout
-
     lock = FileLock(_beside(directory, "lock"))
     try:
         directory.parent.mkdir(parents=True, exist_ok=True)

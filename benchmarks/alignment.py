@@ -96,7 +96,7 @@ def boundaries(directory):
         return list(aligner.align_each(zip(paths, texts, strict=True)))
 
     def alone(aligner, paths):
-        return list(map(aligner.align, paths, texts))
+        return list(map(aligner.align, paths, texts, strict=True))
 
     def peer(align, paths):
         return [align(path, item.words) for path, item in zip(paths, UTTERANCES, strict=True)]

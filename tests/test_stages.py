@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,8 +99,10 @@ def test_changed_audio_of_the_same_size_is_noticed(cli, with_extra_set, tmp_path
 
 
 def test_unchanged_audio_is_not_read_again_and_touched_audio_is_not_stale(cli, with_extra_set, tmp_path, monkeypatch):
-    read, digest = [], fingerprints.file_digest
-    monkeypatch.setattr(fingerprints, "file_digest", lambda path: read.append(path.name) or digest(path))
+    read, digest = [], fingerprints._content_digest
+    monkeypatch.setattr(
+        fingerprints, "_content_digest", lambda path, status: read.append(Path(path).name) or digest(path, status)
+    )
     (tmp_path / "extra/two.wav").touch()
     assert not stale_stages(cli, with_extra_set)
     assert [name for name in read if name.endswith(".wav")] == ["two.wav"]

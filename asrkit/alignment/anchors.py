@@ -72,7 +72,8 @@ def _anchors(heard: Integers, frames: Integers, written: Integers, starts: Integ
     is_sure = padded[half:][: len(stretch)] == padded[size + half :][: len(stretch)]
     tokens = np.searchsorted(starts, in_written + half)
     chosen = np.flatnonzero(starts[tokens] == in_written + half)
-    return list(map(Cut, frames[in_heard[chosen] + half].tolist(), tokens[chosen].tolist())), is_sure[chosen].tolist()
+    cuts = map(Cut, frames[in_heard[chosen] + half].tolist(), tokens[chosen].tolist(), strict=True)
+    return list(cuts), is_sure[chosen].tolist()
 
 
 def pieces(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,8 +19,6 @@ from asrkit.parallel import ordered_map
 from asrkit.recognition.batches import run_in_batches
 from asrkit.recognition.recordings import Recording
 from asrkit.records import Interval
-
-Item = TypeVar("Item")
 
 _BATCH_FRAMES = 60_000  # one model is fitted to so many, or to between a half and one and a half times that
 _ENGLISH_ROUNDS, _OTHER_ROUNDS = 2, 5
@@ -105,7 +102,7 @@ def _refine_batch(batch: Sequence[tuple[Passage, Evidence]], is_english: bool) -
     list(ordered_map(_Alignable.refine, items, threads))
 
 
-def refined(items: Iterable[tuple[Item, Recording, Sequence[Stretch]]], is_english: bool) -> Iterator[Item]:
+def refined[Item](items: Iterable[tuple[Item, Recording, Sequence[Stretch]]], is_english: bool) -> Iterator[Item]:
     """Each item in order, once its stretches have their refined phones."""
 
     def waveforms() -> Iterator[tuple[Passage | Item, Samples]]:

@@ -9,6 +9,7 @@ from asrkit.formats.ctm import ctm_lines
 from asrkit.formats.eaf_writing import eaf_text
 from asrkit.formats.subtitles import phrases, srt_text, vtt_text
 from asrkit.records import AlignmentFormat, Interval
+lazy from asrkit.formats.textgrid import textgrid_text
 
 
 class AlignedWord(NamedTuple):
@@ -103,7 +104,5 @@ class AlignedText:
                 {"": {"text": phrases(self._subtitled()), **self.tiers}}, audio if audio.is_file() else None, directory
             )
         if form == "textgrid":
-            from asrkit.formats.textgrid import textgrid_text
-
             return textgrid_text(self.tiers, 0.0, self.duration)
         return {"srt": srt_text, "vtt": vtt_text}[form](self._subtitled(), self.duration)

@@ -144,7 +144,7 @@ class SoundModel:
     def _fit_mixtures(self, likelihoods: Matrix, parts: Integers, counts: Integers) -> None:
         shares = likelihoods / likelihoods.sum(axis=1, keepdims=True)
         totals = self._sums(shares, parts)
-        expected = np.tile(totals[ONSET:].sum(axis=0) / max(1, counts[ONSET:].sum()) + 1e-4, (len(totals), 1))
+        expected = np.tile(totals[ONSET:].sum(axis=0) / max(1, int(counts[ONSET:].sum())) + 1e-4, (len(totals), 1))
         expected[PAUSE] = np.arange(CLASSES) == SILENCE
         for rank, name in enumerate(self._kinds):
             if like := _likely_classes(name):

@@ -36,7 +36,7 @@ class Frames(NamedTuple):
     pause: NDArray[np.float32]  # the regret of the best pause
     sound: NDArray[np.float32]  # and of the best other label
 
-    def cut(self, first: int, end: int) -> "Frames":
+    def cut(self, first: int, end: int) -> Frames:
         return Frames._make(rows[first:end] for rows in self)
 
 

@@ -21,6 +21,8 @@ from asrkit.cli.options import (
 from asrkit.cli.output import emit, emit_stage
 from asrkit.errors import AsrkitError
 from asrkit.records import DEFAULT_ALIGNMENT_MODEL, MISMATCH_ADVICE, AlignOptions
+lazy from asrkit.stages.align import align as align_set
+lazy from asrkit.stages.align_recording import FORMATS, align_recording
 
 app = typer.Typer()
 
@@ -71,14 +73,10 @@ def align(
     """Find the times of words and phones, in a set or in one recording."""
     options = AlignOptions(lexicon, language, complete, plain, device)
     if exp and not (audio or text or outputs or overwrite or channel or encoding):
-        from asrkit.stages.align import align
-
-        emit_stage(align(exp, set_name, model, options, shard), as_json)
+        emit_stage(align_set(exp, set_name, model, options, shard), as_json)
         return
     if exp or shard or not (audio and text):
         raise typer.BadParameter("give either EXP, or --audio and --text, each with its own options")
-    from asrkit.stages.align_recording import FORMATS, align_recording
-
     if unknown := [path for path in outputs or () if path.suffix[1:].lower() not in FORMATS]:
         raise typer.BadParameter(f"{unknown[0]} must end in .json, .TextGrid, .eaf, .ctm, .srt or .vtt")
     model = model or DEFAULT_ALIGNMENT_MODEL

@@ -22,6 +22,10 @@ from asrkit.cli.options import (
 from asrkit.cli.output import emit_stage
 from asrkit.formats.lines import text_encoding
 from asrkit.records import LmUnits
+lazy from asrkit.recognition.search_options import SearchOptions
+lazy from asrkit.stages.decode import decode as decode_set
+lazy from asrkit.stages.lm import lm_from_text, lm_in_experiment
+lazy from asrkit.text.inventory import read_inventory, read_noise_markers
 
 app = typer.Typer()
 
@@ -57,9 +61,6 @@ def lm(
     as_json: AsJson = False,
 ) -> None:
     """Estimate a modified Kneser-Ney n-gram model, write it as ARPA, and report its perplexity."""
-    from asrkit.stages.lm import lm_from_text, lm_in_experiment
-    from asrkit.text.inventory import read_inventory, read_noise_markers
-
     is_kind = units in get_args(LmUnits)
     if exp and not (output or noise):
         if units and not is_kind:
@@ -95,8 +96,5 @@ def decode(
 ) -> None:
     """Transcribe a set."""
     search.check_weights(lm, lm_weight, hotwords, hotword_bonus)
-    from asrkit.recognition.search_options import SearchOptions
-    from asrkit.stages.decode import decode
-
     options = SearchOptions(beam, lm, lexicon, hotwords, lm_weight, word_bonus, hotword_bonus)
-    emit_stage(decode(exp, set_name, model, options, device, precision, shard), as_json)
+    emit_stage(decode_set(exp, set_name, model, options, device, precision, shard), as_json)

@@ -7,6 +7,7 @@ from typer import Option
 
 from asrkit.cli.options import DEFAULT_SET, AsJson, Exp, Model, SetName
 from asrkit.cli.output import emit
+lazy from asrkit.stages.export_eaf import export_eaf
 
 
 def eaf(
@@ -19,7 +20,5 @@ def eaf(
     as_json: AsJson = False,
 ) -> None:
     """A decode or an alignment as ELAN files: one a recording, with tiers for each speaker."""
-    from asrkit.stages.export_eaf import export_eaf
-
     summary = export_eaf(exp, output, set_name, model, alignment, overwrite)
     emit(summary, [f"Wrote {summary['recordings']} ELAN files in {summary['output']}"], as_json)

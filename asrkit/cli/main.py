@@ -1,4 +1,4 @@
-"""The `asrkit` command. Each subcommand imports its own stage, so that --help never waits for torch."""
+"""The `asrkit` command. Stages are imported lazily, so that --help never waits for torch."""
 
 import errno
 import gc
@@ -11,7 +11,6 @@ from typer import Option
 from typer.core import TyperGroup
 
 import asrkit
-from asrkit.cache import place_kernel_cache
 from asrkit.cli import alignment, decoding, export, prep, scoring, transcription
 from asrkit.cli.options import (
     DEFAULT_DEVICE,
@@ -28,6 +27,16 @@ from asrkit.cli.options import (
 from asrkit.cli.output import emit, emit_stage, status_lines
 from asrkit.console import is_silenced
 from asrkit.errors import AsrkitError
+lazy from asrkit.config import load_config
+lazy from asrkit.experiment import Experiment
+lazy from asrkit.scoring.comparison_tables import comparison_lines
+lazy from asrkit.stages.compare import compare as compare_systems
+lazy from asrkit.stages.features import compute_features
+lazy from asrkit.stages.report import ReportOptions
+lazy from asrkit.stages.report import report as write_report
+lazy from asrkit.stages.status import experiment_status
+lazy from asrkit.stages.train import train as train_model
+lazy from asrkit.stages.train_settings import training_settings
 
 _PIPELINE = "transcribe prep features train lm decode align score compare report export status".split()
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -79,10 +88,6 @@ def features(
     as_json: AsJson = False,
 ) -> None:
     """Compute filterbanks, MFCCs or an encoder's outputs. Later stages do this themselves where it is missing."""
-    from asrkit.config import load_config
-    from asrkit.experiment import Experiment
-    from asrkit.stages.features import compute_features
-
     config = config or Experiment(exp).default_preset()
     emit_stage(compute_features(exp, load_config(config, overrides or ()), set_name, device, shard), as_json)
 
@@ -106,13 +111,9 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model, keeping its best epoch on dev. The same command resumes a run that was stopped."""
-    from asrkit.stages.train_settings import training_settings
-
     # Before torch loads, so that a typo is reported at once.
     settings, default_name = training_settings(exp, config, overrides or (), start_from)
-    from asrkit.stages.train import train
-
-    result = train(exp, settings, name or default_name, device, overwrite, tensorboard)
+    result = train_model(exp, settings, name or default_name, device, overwrite, tensorboard)
     if not is_silenced():
         emit_stage(result, as_json)
 
@@ -130,10 +131,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """A table of every decode: its settings, its mean and spread over seeds, and a paired bootstrap test."""
-    from asrkit.scoring.comparison_tables import comparison_lines
-    from asrkit.stages.compare import compare
-
-    comparison = compare(exp, set_name, metric, baseline)
+    comparison = compare_systems(exp, set_name, metric, baseline)
     emit(comparison, comparison_lines(comparison, table_format), as_json)
 
 
@@ -152,16 +150,12 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page that compares the models, and shows what one of them did."""
-    from asrkit.stages.report import ReportOptions, report
-
-    emit_stage(report(exp, ReportOptions(set_name, model, utterances or (), audio, plots, device)), as_json)
+    emit_stage(write_report(exp, ReportOptions(set_name, model, utterances or (), audio, plots, device)), as_json)
 
 
 @app.command(epilog="Example: asrkit status exp/timit")
 def status(exp: Exp, as_json: AsJson = False) -> None:
     """List the stages that are done, stale or unfinished."""
-    from asrkit.stages.status import experiment_status
-
     rows = experiment_status(exp)
     emit({"experiment": str(exp.resolve()), "stages": rows}, status_lines(rows), as_json)
 
@@ -183,7 +177,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # transcripts may hold letters that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        place_kernel_cache()
         app(prog_name="asrkit")
     except (AsrkitError, OSError, MemoryError, RuntimeError) as error:
         if (explanation := _explanation(error)) is None:

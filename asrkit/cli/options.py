@@ -24,7 +24,7 @@ def _parse_shard(text: str) -> Shard:
 def _parse_encoding(name: str) -> str:
     try:
         "a".encode(name)
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise BadParameter(f"{name!r} is not a text encoding; Windows's are cp1250 to cp1258, cp932 and gbk") from None
     return name
 

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from asrkit.stages.workspace import StageResult
+lazy from asrkit.stages.workspace import StageResult
 
 
 def emit(data: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
@@ -41,7 +40,7 @@ def describe(summary: dict[str, Any]) -> str:
     return ", ".join(phrases[key].format(**values) for key in shown)
 
 
-def _stage_lines(result: "StageResult") -> Iterator[str]:
+def _stage_lines(result: StageResult) -> Iterator[str]:
     for name, summary in result.summary.get("sets", {}).items():
         yield f"{name}: {describe(summary)}"
     if description := describe(result.summary):
@@ -52,7 +51,7 @@ def _stage_lines(result: "StageResult") -> Iterator[str]:
         yield f"Open {result.summary['page']}"
 
 
-def emit_stage(result: "StageResult", as_json: bool) -> None:
+def emit_stage(result: StageResult, as_json: bool) -> None:
     emit({"output": str(result.output), "skipped": result.skipped, **result.summary}, _stage_lines(result), as_json)
 
 

@@ -11,6 +11,18 @@ from typer import Argument, Option
 from asrkit.cli.options import DEFAULT_DEVICE, AsJson, Channel, Device, Encoding, Exp, Language
 from asrkit.cli.output import emit_stage
 from asrkit.records import COLUMN_ROLES, DEFAULT_ALIGNMENT_MODEL, AlignOptions, Corpus, Grouping, PrepOptions
+lazy from asrkit.corpora.folder import read_folder
+lazy from asrkit.corpora.kaldi import read_kaldi
+lazy from asrkit.corpora.librispeech import read_librispeech
+lazy from asrkit.corpora.sphinx import read_sphinx
+lazy from asrkit.corpora.table import read_table_corpus
+lazy from asrkit.corpora.tiers import read_elan, read_textgrids
+lazy from asrkit.corpora.timit import read_timit
+lazy from asrkit.experiment import Experiment
+lazy from asrkit.formats.lines import text_encoding
+lazy from asrkit.stages.cut import cut_long_recordings
+lazy from asrkit.stages.prep import prepare, unpack_demo
+lazy from asrkit.stages.toy import prepare_toy
 
 app = typer.Typer(no_args_is_help=True, help="Check a corpus and write its sets to an experiment directory.")
 
@@ -93,9 +105,6 @@ def _source(example: str, shared: Collection[str] = _SHARED.keys()) -> Callable[
         parameters["as_json"] = Parameter("as_json", keyword, annotation=AsJson, default=False)
 
         def command(**given: Any) -> None:
-            from asrkit.formats.lines import text_encoding
-            from asrkit.stages.prep import prepare
-
             options = PrepOptions(**{name: given[name] for name in _SHARED if name in given})
             with text_encoding(options.encoding):
                 corpus = read(**{name: given[name] for name in own})
@@ -121,15 +130,10 @@ def folder(
     channel: Channel = None,
 ) -> Corpus:
     """Audio files, each with a .txt or .lab transcript of the same name."""
-    from asrkit.corpora.folder import read_folder
-
     if not cut:
         if model or language != "auto":
             raise typer.BadParameter("--model and --language go with --cut")
         return read_folder(source)
-    from asrkit.formats.lines import text_encoding
-    from asrkit.stages.cut import cut_long_recordings
-
     corpus, options = read_folder(source), AlignOptions(lexicon, language, device=device)
     with text_encoding(None):  # a model's own files are UTF-8
         return cut_long_recordings(corpus, model or DEFAULT_ALIGNMENT_MODEL, options, channel)
@@ -148,8 +152,6 @@ def table(
     ] = None,
 ) -> Corpus:
     """CSV, TSV or JSON Lines, or a Common Voice or Hugging Face audio folder."""
-    from asrkit.corpora.table import read_table_corpus
-
     chosen = {}
     for column in columns or ():
         role, equals, name = column.partition("=")
@@ -162,16 +164,12 @@ def table(
 @_source("sessions exp/mine --tier ipa")
 def textgrid(source: Source, tiers: Tiers = None, speaker_tier: SpeakerTier = None) -> Corpus:
     """Recordings with Praat TextGrids: each labelled interval of a tier is an utterance."""
-    from asrkit.corpora.tiers import read_textgrids
-
     return read_textgrids(source, tiers or (), speaker_tier)
 
 
 @_source("sessions exp/mine --tier 'tx@*'")
 def elan(source: Source, tiers: Tiers = None, speaker_tier: SpeakerTier = None) -> Corpus:
     """Recordings with ELAN files: each annotation of a tier is an utterance."""
-    from asrkit.corpora.tiers import read_elan
-
     return read_elan(source, tiers or (), speaker_tier)
 
 
@@ -184,25 +182,18 @@ def kaldi(
     ] = False,
 ) -> Corpus:
     """A Kaldi data directory: wav.scp and text, with utt2spk and segments if it has them."""
-    from asrkit.corpora.kaldi import read_kaldi
-    from asrkit.experiment import Experiment
-
     return read_kaldi(source, Experiment(exp).command_output if allow_commands else None)
 
 
 @_source("/corpora/LibriSpeech exp/libri", shared=("lexicon", "drop_bad"))
 def librispeech(source: Source, set_name: OnlySet = None) -> Corpus:
     """LibriSpeech, some of its subsets, or a corpus in its layout."""
-    from asrkit.corpora.librispeech import read_librispeech
-
     return read_librispeech(source, set_name)
 
 
 @_source("/corpora/an4 exp/an4", shared=("encoding", "drop_bad"))
 def sphinx(source: Source, set_name: OnlySet = None) -> Corpus:
     """A Sphinx database such as AN4, with its lexicon."""
-    from asrkit.corpora.sphinx import read_sphinx
-
     return read_sphinx(source)
 
 
@@ -213,17 +204,12 @@ def timit(
     set_name: OnlySet = None,
 ) -> Corpus:
     """TIMIT or a part of it, by Kaldi's protocol."""
-    from asrkit.corpora.timit import read_timit
-
     return read_timit(source, int(phones))
 
 
 @app.command(epilog="Example: asrkit prep demo exp/demo")
 def demo(exp: Exp, as_json: AsJson = False) -> None:
     """The small synthetic corpus that comes with asrkit."""
-    from asrkit.corpora.timit import read_timit
-    from asrkit.stages.prep import prepare, unpack_demo
-
     source = unpack_demo(exp)
     emit_stage(prepare(read_timit(source), source, exp), as_json)
 
@@ -231,6 +217,4 @@ def demo(exp: Exp, as_json: AsJson = False) -> None:
 @app.command(epilog="Example: asrkit prep toy exp/toy")
 def toy(exp: Exp, as_json: AsJson = False) -> None:
     """Mesnard and Auvolat's toy task: sequences of symbols, with no audio."""
-    from asrkit.stages.toy import prepare_toy
-
     emit_stage(prepare_toy(exp), as_json)

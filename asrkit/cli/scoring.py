@@ -10,6 +10,12 @@ from asrkit.cli.options import DEFAULT_SET, AsJson, Encoding, Model, OptionalExp
 from asrkit.cli.output import emit
 from asrkit.formats.lines import text_encoding
 from asrkit.formats.transcript_files import TranscriptFormat
+lazy from asrkit.scoring.boundaries import boundary_lines
+lazy from asrkit.scoring.error_rate import Conventions
+lazy from asrkit.scoring.summary import summary_lines
+lazy from asrkit.stages.score import score_experiment, score_files
+lazy from asrkit.stages.score_times import only_aligned, score_alignment, score_timed_files
+lazy from asrkit.text.inventory import read_inventory, read_noise_markers
 
 app = typer.Typer()
 
@@ -49,13 +55,6 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Error rates by speaker, with confusions and a confidence interval; or an alignment's boundary errors."""
-    from asrkit.scoring.boundaries import boundary_lines
-    from asrkit.scoring.error_rate import Conventions
-    from asrkit.scoring.summary import summary_lines
-    from asrkit.stages.score import score_experiment, score_files
-    from asrkit.stages.score_times import only_aligned, score_alignment, score_timed_files
-    from asrkit.text.inventory import read_inventory, read_noise_markers
-
     in_exp = exp and not (ref or hyp or file_format or utt2spk or phone_map or output or units or noise or encoding)
     in_files = ref and hyp and not (exp or model or run)
     if not (in_exp or in_files):

@@ -13,6 +13,9 @@ from asrkit.cli.options import DEFAULT_DEVICE, AsJson, Channel, Device, NetworkP
 from asrkit.console import inform
 from asrkit.errors import raise_problems
 from asrkit.records import DEFAULT_MODEL, OutputFormat
+lazy from asrkit.corpora.files import as_id
+lazy from asrkit.recognition.recognizer import Recognizer
+lazy from asrkit.stages.transcribe import gathered, guarded_files, output_file, transcripts, write_transcript
 
 app = typer.Typer()
 
@@ -52,9 +55,6 @@ def transcribe(
     as_json: AsJson = False,
 ) -> None:
     """Transcribe recordings of any length, with word times."""
-    from asrkit.corpora.files import as_id
-    from asrkit.stages.transcribe import gathered, guarded_files, output_file, transcripts, write_transcript
-
     search.check_weights(lm, lm_weight, hotwords, hotword_bonus)
     forms = cast(list[OutputFormat], list(dict.fromkeys(map(str, formats or ()))) or ["txt"])
     with gathered(audio) as (sources, problems):
@@ -65,8 +65,6 @@ def transcribe(
         if output:
             raise_problems([] if overwrite else guarded_files(sources, output, forms))
             output.mkdir(parents=True, exist_ok=True)
-        from asrkit.recognition.recognizer import Recognizer
-
         weights = {"lm_weight": lm_weight, "word_bonus": word_bonus, "hotword_bonus": hotword_bonus}
         recognizer = Recognizer(
             model,

@@ -44,7 +44,7 @@ def _lowest_log_probs(log_probs: Tensor, targets: Targets) -> NDArray[np.float32
     used = np.zeros((utterances, vocabulary), dtype=np.bool_)
     used[np.repeat(np.arange(utterances), targets.label_counts), targets.labels] = True
     used[:, targets.blank] = True
-    return np.where(used, lowest.cpu().numpy(), 0.0).min(axis=1)  # type: ignore[no-any-return]
+    return np.where(used, lowest.cpu().numpy(), 0.0).min(axis=1)
 
 
 def cudnn_can_take(log_probs: Tensor, targets: Targets) -> NDArray[np.bool_]:

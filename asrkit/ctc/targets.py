@@ -22,7 +22,7 @@ class Targets(NamedTuple):
     def transcripts(self) -> list[NDArray[np.int64]]:
         return np.split(self.labels, self.label_counts.cumsum()[:-1])
 
-    def select(self, chosen: NDArray[np.bool_]) -> "Targets":
+    def select(self, chosen: NDArray[np.bool_]) -> Targets:
         labels = self.labels[np.repeat(chosen, self.label_counts)]
         return Targets(labels, self.label_counts[chosen], self.frame_counts[chosen], self.blank)
 

@@ -1,6 +1,7 @@
 """From audio files to features, on all cores."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import batched
 
 import numba
 import numpy as np
@@ -15,6 +16,7 @@ from asrkit.features.store import Extracted, Matrix
 from asrkit.formats.audio import read_audio
 from asrkit.parallel import allocated_cores, ordered_map
 from asrkit.records import Segment, Utterance
+lazy from asrkit.features.resampling import resample
 
 # A task is many utterances, since a short one takes no longer than handing it to a thread. It computes
 # whenever it holds this many samples, so that it never holds the audio of several long recordings.
@@ -59,8 +61,6 @@ def read_utterance(
     samples, rate = read_audio(utterance.audio, start, end, utterance.channel)
     seconds = len(samples) / rate
     if rate != sample_rate and len(samples):
-        from asrkit.features.resampling import resample
-
         samples = resample(samples, rate, sample_rate)
     if upsampled is not None and rate < _NARROW * sample_rate:
         upsampled[utterance.id] = rate
@@ -87,7 +87,7 @@ def _extract(
 
 def extract_features(utterances: Sequence[Utterance], config: FeatureConfig) -> Iterator[Extracted]:
     """In the order given. Unreadable files are reported together, at the end."""
-    tasks = (utterances[i : i + _UTTERANCES_PER_TASK] for i in range(0, len(utterances), _UTTERANCES_PER_TASK))
+    tasks = batched(utterances, _UTTERANCES_PER_TASK, strict=False)
     problems: list[str] = []
     upsampled: dict[str, int] = {}
     for extracted in ordered_map(lambda task: _extract(task, config, problems, upsampled), tasks, allocated_cores()):

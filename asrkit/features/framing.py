@@ -13,7 +13,7 @@ class Framing(NamedTuple):
     shift: int
 
     @classmethod
-    def at(cls, sample_rate: int) -> "Framing":
+    def at(cls, sample_rate: int) -> Framing:
         return cls(sample_rate * 25 // 1000, sample_rate // FRAMES_PER_SECOND)
 
     @property

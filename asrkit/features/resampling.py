@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
+lazy from torchaudio.transforms import Resample
 
 _FILTER_WIDTH = 32  # zero crossings each side; the default is so short that it dulls the top mel bins
 _LONGEST_PERIOD = 2000  # input samples; the filter's size grows with its square
@@ -20,8 +21,6 @@ def rate_ratio(from_rate: int, to_rate: int) -> Fraction:
 
 @lru_cache(maxsize=16)
 def _resampler(ratio: Fraction) -> torch.nn.Module:
-    from torchaudio.transforms import Resample
-
     resampler: torch.nn.Module = Resample(ratio.denominator, ratio.numerator, lowpass_filter_width=_FILTER_WIDTH)
     return resampler
 

@@ -6,18 +6,17 @@ A few long calls that release the GIL let threads scale, and leaving torch out s
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+lazy import torch
+lazy from torch import Tensor
 
 from asrkit.config import FeatureConfig
 from asrkit.features.framing import PREEMPHASIS, Framing
 from asrkit.features.mel import mel_edges, to_mel
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Floats = NDArray[np.float32]
 
@@ -115,13 +114,11 @@ def _log_mel_and_energy(waveforms: Sequence[Floats], sample_rate: int, bins: int
     return [(mel[a:b], energies[a:b]) for a, b in pairwise(accumulate(map(len, each_starts), initial=0))]
 
 
-def fbank(waveform: "Tensor", sample_rate: int, num_mel_bins: int = 80) -> "Tensor":
+def fbank(waveform: Tensor, sample_rate: int, num_mel_bins: int = 80) -> Tensor:
     """Log mel energies (frames, bins) of a 1-D waveform in [-1, 1]. Under 25 ms gives no frames.
 
     The result is on the waveform's device, but is computed on the CPU and has no gradient.
     """
-    import torch
-
     waveform = torch.as_tensor(waveform)
     if waveform.dim() != 1 or not waveform.is_floating_point():
         raise ValueError(

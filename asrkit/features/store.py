@@ -70,7 +70,7 @@ class FeatureStore:
         self._files = [os.open(path, os.O_RDONLY)]
         weakref.finalize(self, os.close, self._files[0])
 
-    def join(self, other: "FeatureStore", prefix: str) -> None:
+    def join(self, other: FeatureStore, prefix: str) -> None:
         """Take in another set's utterances, with the prefix before their ids."""
         for key, entry in other.index.items():
             speaker_row = len(self.moments) + entry.speaker_row

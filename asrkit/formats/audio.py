@@ -19,6 +19,7 @@ from asrkit.formats.sndfile import flac_header, is_one_ogg_stream, is_retimed_op
 from asrkit.formats.sound import Frames, Sound, truncated, unreadable
 from asrkit.formats.sphere import open_sphere
 from asrkit.formats.wav import mended_header, usual_wav
+lazy from asrkit.formats.media import open_media
 
 Samples = NDArray[np.float32]
 
@@ -44,8 +45,6 @@ _OTHER_SNDFILE = (b"FORM", b".snd", b"RF64", b"riff", b"caff")
 def _through_ffmpeg(path: Path) -> Sound:
     if not find_spec("av"):
         raise AsrkitError(f"{path}: reading this format needs PyAV; run `pip install av`, or convert it to WAV or FLAC")
-    from asrkit.formats.media import open_media
-
     return open_media(path)
 
 

@@ -37,7 +37,7 @@ class _Frame(NamedTuple):
 
 
 class _Stream(NamedTuple):
-    offsets: "array[int]"  # of each frame of sound, and of the end
+    offsets: array[int]  # of each frame of sound, and of the end
     first: _Frame
     delay: int  # samples that the encoder and the decoder put before the recording
     samples: int

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from asrkit.errors import AsrkitError
 
 Frames = NDArray[np.float32]  # (samples, channels), in [-1, 1]
-Found = TypeVar("Found")
 
 _REMEMBERED_FILES = 256
 
@@ -54,7 +53,7 @@ def mapped(path: Path) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def once_a_file(survey: Callable[..., Found]) -> Callable[..., Found]:
+def once_a_file[Found](survey: Callable[..., Found]) -> Callable[..., Found]:
     """For a pass over a whole file, which each of its segments must not repeat."""
 
     @lru_cache(maxsize=_REMEMBERED_FILES)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from asrkit.formats.sndfile import open_sndfile
 from asrkit.formats.sound import Sound, truncated, unreadable
+lazy from asrkit.formats.shorten import open_shorten  # which loads Numba
 
 _FIELD = re.compile(rb"^(\w+) +-\w+ +(\S+)", re.MULTILINE)
 _LENGTH = re.compile(rb"NIST_1A\s+(\d{1,6})\s")
@@ -33,8 +34,6 @@ def _header(path: Path) -> _Header:
 def open_sphere(path: Path, stack: ExitStack) -> Sound:
     header = _header(path)
     if b"shorten" in header.fields.get(b"sample_coding", b""):
-        from asrkit.formats.shorten import open_shorten  # which loads Numba
-
         sound = open_shorten(path, header.length, header.number(b"sample_rate"))
     else:
         sound = open_sndfile(path, stack)

@@ -9,6 +9,7 @@ from asrkit.formats.ctm import read_ctm
 from asrkit.formats.lines import MOST_TEXT_BYTES, read_text
 from asrkit.formats.timit_labels import read_labels
 from asrkit.records import Interval
+lazy from asrkit.formats.textgrid import read_textgrid
 
 _SUFFIXES = (".ctm", ".textgrid", ".json", ".wrd", ".phn")
 
@@ -47,8 +48,6 @@ def _read_file(path: Path, sole_tier: str) -> Tiers:
     if suffix == ".ctm":
         return {{"words": "words", "phones": "phones"}.get(path.stem, sole_tier): read_ctm(path)}
     if suffix == ".textgrid":
-        from asrkit.formats.textgrid import read_textgrid
-
         tiers = read_textgrid(path, sole_tier)
     elif suffix == ".json":
         tiers = _read_json(path)

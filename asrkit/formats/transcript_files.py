@@ -62,7 +62,7 @@ def _format_of(path: Path, firsts: Sequence[str]) -> TranscriptFormat | None:
 def _formats_by_content(paths: Sequence[Path]) -> list[TranscriptFormat]:
     """Taking a word for an id, or an id for a word, would give a wrong score in silence, so doubt is an error."""
     firsts = list(map(_first_fields, paths))
-    formats = list(map(_format_of, paths, firsts))
+    formats = list(map(_format_of, paths, firsts, strict=True))
     if all(formats):
         return list(filter(None, formats))
     said, heard = map(Counter, firsts)

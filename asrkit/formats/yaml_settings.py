@@ -83,7 +83,7 @@ def _compose(text: str, origin: str, has_lines: bool) -> yaml.Node | None:
         cause = "indent with spaces, not tabs" if "'\\t'" in cause else cause
     except yaml.reader.ReaderError as error:
         line, cause = text.count("\n", 0, error.position), error.reason
-    except (ValueError, OverflowError):  # from chr()
+    except ValueError, OverflowError:  # from chr()
         line, cause, has_lines = 0, "a \\U escape is not a character", False
     else:
         return node

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import safetensors.torch
@@ -29,13 +28,13 @@ from asrkit.features.store import FeatureStore, Matrix
 from asrkit.models.encoders import Encoder
 from asrkit.models.front_ends import ConvFrontEnd, DeepConvFrontEnd, FrontEnd, StackFrontEnd
 from asrkit.models.interface import Samples, SpeechModel
-from asrkit.models.padding import Length, bucketed, masked, strided_length
+from asrkit.models.padding import bucketed, masked, strided_length
 from asrkit.models.waveform import WaveformFrontEnd
 from asrkit.records import Precision
 from asrkit.text.units import Units
-
-if TYPE_CHECKING:  # these load Numba's kernels, which other models do without
-    from asrkit.models.pretrained.encoder import PretrainedEncoder
+lazy from asrkit.features.spectral import compute_features
+lazy from asrkit.models.pretrained.encoder import PretrainedEncoder
+lazy from asrkit.models.pretrained.front_end import PretrainedFrontEnd
 
 _FRONT_ENDS = {
     "conv": ConvFrontEnd,
@@ -56,10 +55,8 @@ def _without_tf32() -> Iterator[None]:
         yield
 
 
-def _new_front_end(config: Config, pretrained: "PretrainedEncoder | None") -> FrontEnd:
+def _new_front_end(config: Config, pretrained: PretrainedEncoder | None) -> FrontEnd:
     if pretrained:
-        from asrkit.models.pretrained.front_end import PretrainedFrontEnd
-
         return PretrainedFrontEnd(pretrained, config.model, config.pretrained.noise or 0.0)
     front_end: FrontEnd = _FRONT_ENDS[config.model.front_end](config.features, config.model)
     return front_end
@@ -69,7 +66,7 @@ class AcousticModel(nn.Module, SpeechModel):
     normalisation: Tensor  # (2, dimension): the training set's mean and scale, or its usual speaker's
     prior: Tensor  # (outputs,): their running mean in training, if criterion.prior_scale is set
 
-    def __init__(self, config: Config, units: Units, pretrained: "PretrainedEncoder | None" = None) -> None:
+    def __init__(self, config: Config, units: Units, pretrained: PretrainedEncoder | None = None) -> None:
         super().__init__()
         self.config, self.units, self.pretrained = config, units, pretrained
         paths = config.topology
@@ -124,7 +121,7 @@ class AcousticModel(nn.Module, SpeechModel):
     def pretrained_parameters(self) -> list[Tensor]:
         return [tensor for name, tensor in self.named_parameters() if name.startswith("front_end.tuned.")]
 
-    def output_frames(self, input_frames: Length) -> Length:
+    def output_frames[Length: (int, Tensor)](self, input_frames: Length) -> Length:
         return strided_length(input_frames, self.stride)
 
     def fewest_input_frames(self, output_frames: int) -> int:
@@ -173,8 +170,6 @@ class AcousticModel(nn.Module, SpeechModel):
         return [padded[:length] for padded, length in zip(scores, lengths.tolist(), strict=True)]
 
     def score_waveforms(self, waveforms: Sequence[Samples]) -> list[Matrix]:
-        from asrkit.features.spectral import compute_features
-
         config, usual = self.config.features, self.normalisation.cpu().numpy()
         if config.kind == "symbols":
             raise AsrkitError("this model reads the toy task's symbols, not audio")
@@ -206,8 +201,6 @@ def load_model(directory: Path, device: torch.device, weights: Path | None = Non
             raise RuntimeError("config.yaml does not give units.kind")
         pretrained = None
         if config.features.kind == "pretrained":
-            from asrkit.models.pretrained.encoder import PretrainedEncoder
-
             pretrained = PretrainedEncoder.load(directory, config.pretrained, device)
         model = AcousticModel(config, Units.load(directory, config.units.kind), pretrained)
         model.load_state_dict(safetensors.torch.load_file(weights or directory / "model.safetensors"))

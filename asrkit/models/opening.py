@@ -8,16 +8,14 @@ from asrkit.errors import AsrkitError
 from asrkit.models.interface import SpeechModel
 from asrkit.models.pretrained.files import PublishedFiles
 from asrkit.records import Precision
+lazy from asrkit.models.acoustic import load_model
+lazy from asrkit.models.pretrained.published import PublishedModel
 
 
 def open_model(source: Path | PublishedFiles, device: torch.device, precision: Precision = "auto") -> SpeechModel:
     """Each kind's code is imported only if it is needed."""
     if isinstance(source, PublishedFiles):
-        from asrkit.models.pretrained.published import PublishedModel
-
         return PublishedModel(source, device, precision)
-    from asrkit.models.acoustic import load_model
-
     model = load_model(source, device)
     if model.pretrained:
         model.pretrained.precision = precision

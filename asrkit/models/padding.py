@@ -1,12 +1,9 @@
 """Keeping padding out of a network, so that an utterance's output does not depend on its batch."""
 
 from fractions import Fraction
-from typing import TypeVar
 
 import torch
 from torch import Tensor
-
-Length = TypeVar("Length", int, Tensor)
 
 FRAME_BUCKET = 32  # each new shape costs the convolution libraries a compilation, so lengths are rounded up
 
@@ -31,5 +28,5 @@ def reordered(values: Tensor, frames: Tensor) -> Tensor:
     return values.flatten(0, 1).index_select(0, (starts + frames).flatten()).view(values.shape)
 
 
-def strided_length(frames: Length, stride: int | Fraction) -> Length:
+def strided_length[Length: (int, Tensor)](frames: Length, stride: int | Fraction) -> Length:
     return (frames * stride.denominator + stride.numerator - 1) // stride.numerator

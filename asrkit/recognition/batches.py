@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,14 +10,13 @@ from asrkit.features.store import Matrix
 from asrkit.models.interface import Samples
 from asrkit.parallel import ordered_map
 
-Tag = TypeVar("Tag")
-_Numbered = tuple[int, Tag, Samples]
+type _Numbered[Tag] = tuple[int, Tag, Samples]
 
 _BATCHES_SORTED = 4  # for each worker; only this much audio is held, besides the batches under way
 _MOST_HELD = 4096  # waveforms, however short
 
 
-def _pools(items: Iterable[tuple[Tag, Samples]], samples_held: int) -> Iterator[list[_Numbered[Tag]]]:
+def _pools[Tag](items: Iterable[tuple[Tag, Samples]], samples_held: int) -> Iterator[list[_Numbered[Tag]]]:
     pool, size = [], 0
     for number, (tag, samples) in enumerate(items):
         pool.append((number, tag, samples))
@@ -29,7 +27,7 @@ def _pools(items: Iterable[tuple[Tag, Samples]], samples_held: int) -> Iterator[
         yield pool
 
 
-def _even_batches(pool: list[_Numbered[Tag]], budget: int, workers: int) -> list[list[_Numbered[Tag]]]:
+def _even_batches[Tag](pool: list[_Numbered[Tag]], budget: int, workers: int) -> list[list[_Numbered[Tag]]]:
     """Of about equal work, the largest first, and as many as keep every worker busy to the end."""
     pool = sorted(pool, key=lambda item: -len(item[2]))
     sizes = np.array([len(samples) + 1 for _, _, samples in pool])
@@ -39,7 +37,7 @@ def _even_batches(pool: list[_Numbered[Tag]], budget: int, workers: int) -> list
     return [[pool[index] for index in batch] for batch in batches]
 
 
-def run_in_batches(
+def run_in_batches[Tag](
     run: Callable[[Sequence[Samples]], list[Matrix]],
     items: Iterable[tuple[Tag, Samples]],
     batch_samples: int,

@@ -34,7 +34,7 @@ class Recording:
     error: AsrkitError | None = None
 
     @classmethod
-    def of(cls, utterance: Utterance) -> "Recording":
+    def of(cls, utterance: Utterance) -> Recording:
         _, start, end = utterance.segment or Segment("", 0.0, None)
         return cls(utterance.audio, start, end, utterance.channel)
 

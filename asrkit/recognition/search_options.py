@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from asrkit.formats.lines import read_lines
 from asrkit.models.interface import SpeechModel
 from asrkit.records import DEFAULT_BEAM, Lexicon
 from asrkit.text.lexicon import read_lexicon
-
-if TYPE_CHECKING:
-    from asrkit.search.decoder import BeamDecoder
+lazy from asrkit.search.decoder import BeamDecoder
 
 
 class SearchOptions(NamedTuple):
@@ -31,15 +29,13 @@ class SearchOptions(NamedTuple):
 
 def new_decoder(
     model: SpeechModel, options: SearchOptions, recase: Callable[[str], str], more_hotwords: Iterable[str] = ()
-) -> "BeamDecoder | None":
+) -> BeamDecoder | None:
     """None, for the best path, if no option is given. `recase` is applied to a lexicon's words."""
     hotwords = list(more_hotwords)
     if options.hotwords:
         hotwords += (line for _, line in read_lines(options.hotwords))
     if options == SearchOptions() and not hotwords:
         return None
-    from asrkit.search.decoder import BeamDecoder
-
     lexicon: Lexicon | None = None
     if options.lexicon:
         lexicon, hotwords = {}, list(map(recase, hotwords))

@@ -9,6 +9,7 @@ from asrkit.formats.ctm import ctm_lines
 from asrkit.formats.eaf_writing import eaf_text
 from asrkit.formats.subtitles import phrases, srt_text, vtt_text
 from asrkit.records import Interval, OutputFormat
+lazy from asrkit.formats.textgrid import textgrid_text
 
 
 class TimedWord(NamedTuple):
@@ -48,7 +49,5 @@ class Transcript:
                 {"": {"text": phrases(intervals), "words": intervals}}, audio if audio.is_file() else None, directory
             )
         if form == "textgrid":
-            from asrkit.formats.textgrid import textgrid_text
-
             return textgrid_text({"words": intervals}, 0.0, self.duration)
         return {"srt": srt_text, "vtt": vtt_text}[form](intervals, self.duration)

@@ -1,7 +1,7 @@
 """From scores to timed words, by best path or by prefix search."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from asrkit.recognition.timing import timed_words
 from asrkit.records import Interval
 from asrkit.search.best_path import best_path
 from asrkit.text.units import SpeltWord
-
-if TYPE_CHECKING:
-    from asrkit.search.decoder import BeamDecoder
+lazy from asrkit.search.decoder import BeamDecoder
 
 _PASSAGE_SECONDS = 60  # speech with no silence is searched about this much at a time
 
@@ -39,7 +37,7 @@ def _best_words(log_probs: Matrix, model: SpeechModel) -> tuple[list[SpeltWord],
 
 
 def decode_scores(
-    log_probs: Matrix, model: SpeechModel, seconds: float, decoder: "BeamDecoder | None", n_best: int = 1
+    log_probs: Matrix, model: SpeechModel, seconds: float, decoder: BeamDecoder | None, n_best: int = 1
 ) -> Decoded:
     """With no decoder, by best path."""
     if decoder is None:
@@ -78,7 +76,7 @@ def _passages(pieces: Iterable[Scores], model: SpeechModel) -> Iterator[Scores]:
 
 
 def decode_pieces(
-    pieces: Iterable[Scores], model: SpeechModel, decoder: "BeamDecoder | None"
+    pieces: Iterable[Scores], model: SpeechModel, decoder: BeamDecoder | None
 ) -> Iterator[list[Interval]]:
     """The words of each passage, on the recording's clock."""
     for passage in _passages(pieces, model):

@@ -30,7 +30,7 @@ class ScoredDecode:
     def error_rate(self) -> float:
         return total(self.utterances.values()).error_rate or 0.0
 
-    def is_another_seed_of(self, other: "ScoredDecode") -> bool:
+    def is_another_seed_of(self, other: ScoredDecode) -> bool:
         same = (self.run, self.metric, self.training_data) == (other.run, other.metric, other.training_data)
         changed = {key for key, value in self.settings.items() if other.settings.get(key) != value}
         return same and bool(self.training_data) and changed == {SEED}

@@ -12,6 +12,7 @@ from asrkit.errors import AsrkitError, raise_problems
 from asrkit.formats.lines import straight_apostrophes
 from asrkit.records import Metric, PhoneMap, Transcripts
 from asrkit.text.inventory import NO_INVENTORY, NO_NOISE, Inventory, NoiseMarkers
+lazy from asrkit.scoring.sclite import ScliteAligner  # only this needs Numba
 
 _Edit = tuple[str | None, str | None]  # (reference, hypothesis), with None for a gap
 _LONG_TRANSCRIPT = 5000  # tokens
@@ -92,8 +93,6 @@ def _fewest_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[
 def _sclite_edits(
     metric: Metric, inventory: Inventory
 ) -> Callable[[Sequence[str], Sequence[str]], tuple[int, list[_Edit]]]:
-    from asrkit.scoring.sclite import ScliteAligner  # only this needs Numba
-
     aligner = ScliteAligner(inventory.split if metric == "cer" else lambda word: [word])
 
     def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[int, list[_Edit]]:

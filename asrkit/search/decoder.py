@@ -138,13 +138,13 @@ class BeamDecoder:
         self._tables = self._tables._replace(settings=self._tables.settings.copy())
         self._tables.settings[["lm_weight", "word_bonus"]] = lm_weight, word_bonus
 
-    def with_weights(self, lm_weight: float, word_bonus: float) -> "BeamDecoder":
+    def with_weights(self, lm_weight: float, word_bonus: float) -> BeamDecoder:
         """A decoder that shares this one's tables, and so costs nothing to make."""
         other = copy.copy(self)
         other._set_weights(lm_weight, word_bonus)
         return other
 
-    def stream(self) -> "BeamStream":
+    def stream(self) -> BeamStream:
         room = self.beam * self.topology.columns.shape[1]  # a prefix has an entry for each state of its last label
         candidates = _CANDIDATES_PER_ENTRY * room
         entries = np.empty(room, ENTRY)

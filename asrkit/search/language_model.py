@@ -40,7 +40,7 @@ class LanguageModel:
     name: str = "the language model"
 
     @classmethod
-    def of(cls, arpa: Arpa) -> "LanguageModel":
+    def of(cls, arpa: Arpa) -> LanguageModel:
         vocabulary = [word.lower() if word.lower() in MARKERS else word for word in arpa.vocabulary]
         orders, unigrams = list(arpa.orders), arpa.orders[0].probabilities
         if UNKNOWN not in vocabulary:

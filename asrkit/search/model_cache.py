@@ -38,7 +38,7 @@ def cached(source: Path, parse: Callable[[], Fields]) -> Fields:
     entry = cache_entry("lm", [source], _LAYOUT)
     try:
         fields = _read(entry)
-    except (OSError, ValueError, EOFError, msgspec.DecodeError):
+    except OSError, ValueError, EOFError, msgspec.DecodeError:
         fields = parse()
         fill_entry(entry, lambda directory: _write(directory, fields), MODELS_KEPT)
     return fields

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, get_args
+from typing import cast, get_args
 
 from asrkit.console import inform, progress, warn
 from asrkit.corpora.files import as_id
@@ -12,19 +12,16 @@ from asrkit.formats.audio import audio_length
 from asrkit.formats.lines import read_text, text_encoding
 from asrkit.records import AlignmentFormat, AlignOptions
 from asrkit.stages.transcribe import foreign_annotations, gathered, write_transcript
-
-if TYPE_CHECKING:
-    from asrkit.alignment.aligner import Aligner
-    from asrkit.alignment.result import AlignedText
-    from asrkit.experiment import ModelLocation
+lazy from asrkit.alignment.aligner import Aligner
+lazy from asrkit.alignment.result import AlignedText
+lazy from asrkit.devices import describe
+lazy from asrkit.experiment import ModelLocation
 
 FORMATS = get_args(AlignmentFormat)
 _NOT_PLAIN_TEXT = (".srt", ".vtt", ".textgrid", ".eaf", ".ctm", ".json", ".rtf", ".html")
 
 
-def new_aligner(model: "str | ModelLocation", options: AlignOptions) -> "Aligner":
-    from asrkit.alignment.aligner import Aligner
-
+def new_aligner(model: str | ModelLocation, options: AlignOptions) -> Aligner:
     return Aligner(model, **options._asdict())
 
 
@@ -39,7 +36,7 @@ def announce_language(is_english: bool, options: AlignOptions) -> None:
         inform("The text does not look English, so no English rules are used; if it is, give --language en.")
 
 
-def warn_of_doubts(result: "AlignedText") -> None:
+def warn_of_doubts(result: AlignedText) -> None:
     if result.out_of_lexicon:
         warn(f"{len(result.out_of_lexicon)} words are not in the lexicon: {name_some(result.out_of_lexicon)}")
     if result.unspoken:
@@ -59,7 +56,7 @@ def align_recording(
     overwrite: bool,
     channel: int | None = None,
     encoding: str | None = None,
-) -> "AlignedText":
+) -> AlignedText:
     """Nothing is loaded before the files are known to be usable. With a wrong transcript only JSON is written."""
     if text_file.suffix.lower() in _NOT_PLAIN_TEXT:
         raise AsrkitError(f"{text_file}: the transcript must be plain text, or its markup would be taken for words")
@@ -80,8 +77,6 @@ def align_recording(
         for output in outputs:
             output.parent.mkdir(parents=True, exist_ok=True)
         aligner = new_aligner(model, options)
-        from asrkit.devices import describe
-
         inform(f"Using the model {aligner.location.shown} on {describe(aligner.model.device)}.")
         with progress("Aligning", samples / rate) as advance:
             (result,) = aligner.align_each([(source.audio, text)], advance, channel)

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.filesize import decimal
+lazy import torch
 
 from asrkit.config import Config, FeatureConfig
 from asrkit.console import inform, progress, warn
@@ -23,12 +23,11 @@ from asrkit.stage_record import read_record
 from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.sharding import is_current, unmerged
 from asrkit.stages.workspace import StageResult, Workspace, produce
-
-if TYPE_CHECKING:  # filterbanks are computed without torch
-    import torch
-
-    from asrkit.models.acoustic import AcousticModel
-    from asrkit.models.pretrained.encoder import PretrainedEncoder
+lazy from asrkit.devices import choose_device
+lazy from asrkit.features.extraction import extract_features, one_hot_features
+lazy from asrkit.models.acoustic import AcousticModel
+lazy from asrkit.models.pretrained.encoder import PretrainedEncoder
+lazy from asrkit.recognition.encoding import encode_utterances
 
 
 def _read_symbols(path: Path, config: FeatureConfig) -> dict[str, list[int]]:
@@ -49,9 +48,7 @@ def encoder_files(config: Config) -> PublishedFiles:
     return files
 
 
-def open_encoder(workspace: Workspace, config: Config, device: "torch.device") -> "PretrainedEncoder":
-    from asrkit.models.pretrained.encoder import PretrainedEncoder
-
+def open_encoder(workspace: Workspace, config: Config, device: torch.device) -> PretrainedEncoder:
     files = encoder_files(config)
     contents = [files.directory.name] if files.is_from_hub else list(map(workspace.digests.of, files.weights))
     identity = text_digest([*contents, files.language or "", repr(files.shape)])
@@ -62,7 +59,7 @@ class _SetFeatures:
     """One kind of features of one set."""
 
     def __init__(
-        self, workspace: Workspace, config: FeatureConfig, encoder: "PretrainedEncoder | None", set_name: str
+        self, workspace: Workspace, config: FeatureConfig, encoder: PretrainedEncoder | None, set_name: str
     ) -> None:
         self.workspace, self.config, self.encoder, self.set_name = workspace, config, encoder, set_name
         self.dimension = (encoder or config).dimension
@@ -103,8 +100,6 @@ class _SetFeatures:
 
     def _extracted(self, shard: Shard) -> Iterator[Extracted]:
         # Numba loads only if there is work to do.
-        from asrkit.features.extraction import extract_features, one_hot_features
-
         if self.config.kind == "symbols":
             symbols = _read_symbols(self.workspace.data(self.set_name) / SYMBOLS_TABLE, self.config)
             keys = chain(*shard.share([[key] for key in symbols], lambda key: 1))
@@ -120,12 +115,7 @@ class _SetFeatures:
         utterances = list(chain.from_iterable(groups))
         copies = 1 if shard == WHOLE else shard.total + 1  # merging copies every shard
         self._check_room(sum(map(seconds, utterances)), len(utterances), copies)
-        if self.encoder:
-            from asrkit.recognition.encoding import encode_utterances
-
-            items = encode_utterances(groups, self.encoder)
-        else:
-            items = extract_features(utterances, self.config)
+        items = encode_utterances(groups, self.encoder) if self.encoder else extract_features(utterances, self.config)
         with progress(f"Features of {self.set_name}", len(utterances)) as advance:
             for item in items:
                 yield item
@@ -157,7 +147,7 @@ class _SetFeatures:
         return produce(self.directory, self.record, fill, (shard, self._merge) if shard else None)
 
 
-def open_features(workspace: Workspace, model: "AcousticModel", set_name: str) -> FeatureStore:
+def open_features(workspace: Workspace, model: AcousticModel, set_name: str) -> FeatureStore:
     """The set's features for the model, computed first if they are missing or stale."""
     features = _SetFeatures(workspace, model.config.features, model.pretrained, set_name)
     if not is_current(features.directory, features.record):
@@ -173,8 +163,6 @@ def _chosen_sets(workspace: Workspace, config: Config, set_name: str | None, dev
     """One set, or all. Only a pretrained encoder uses the device."""
     names, encoder = [set_name] if set_name else workspace.require_sets(), None
     if config.features.kind == "pretrained":
-        from asrkit.devices import choose_device
-
         encoder = open_encoder(workspace, config, choose_device(device_name))
     return [_SetFeatures(workspace, config.features, encoder, name) for name in names]
 

@@ -30,7 +30,7 @@ def _content_digest(path: Path | str, status: os.stat_result) -> str:
 def file_digest(path: Path) -> str:
     try:
         return _content_digest(path, path.stat())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return ABSENT
 
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +20,6 @@ from asrkit.shards import WHOLE, Shard, in_groups
 from asrkit.stages.features import open_features
 from asrkit.stages.workspace import Workspace
 
-Result = TypeVar("Result")
 Groups = Sequence[Sequence[str]]  # of utterance ids
 
 _LONGEST_HEARD_WHOLE = 300  # seconds
@@ -45,7 +43,7 @@ class ScoredSet(ABC):
     def share(self, groups: Groups, shard: Shard | None) -> Groups:
         return (shard or WHOLE).share(groups, self.seconds)
 
-    def map(
+    def map[Result](
         self, activity: str, work: Callable[[str, Matrix], Result], groups: Groups, threaded: bool = False
     ) -> Iterator[tuple[str, Result]]:
         """Call `work` on each utterance's log-probabilities, group by group. Threads pay only if it frees the GIL."""

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ def _inspect(audio: str, channel: int | None, known_checksum: str) -> Inspected 
         return f"{audio}: {error.strerror}"
 
 
-def _inspect_each(task: list[tuple[str, int | None, str]]) -> list[Inspected | str]:
+def _inspect_each(task: Sequence[tuple[str, int | None, str]]) -> list[Inspected | str]:
     return [_inspect(*source) for source in task]
 
 
@@ -53,7 +53,7 @@ class CorpusAudio:
         recordings = {(str(item.audio), item.channel): item.recording for item in utterances if not item.fault}
         sources = [(*source, known_checksums.get(key, "")) for source, key in recordings.items()]
         size = max(1, min(len(sources) // _FEWEST_TASKS, _MOST_FILES_A_TASK))
-        tasks = [sources[first : first + size] for first in range(0, len(sources), size)]
+        tasks = batched(sources, size, strict=False)
         # A few long files keep threads busy, but the time of many short ones goes on Python.
         is_many = len(sources) >= _FEWEST_FOR_PROCESSES
         results = map_in_processes(_inspect_each, tasks) if is_many else ordered_map(_inspect_each, tasks, _THREADS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sized
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 
@@ -18,8 +18,6 @@ from asrkit.stages.new_model import new_model
 from asrkit.stages.workspace import Workspace, warn_left_out
 from asrkit.training.examples import DevSet, TrainingSet, make_examples, with_phones
 from asrkit.training.given_times import with_given_times, with_given_variants
-
-Value = TypeVar("Value")
 
 
 class Prepared(NamedTuple):
@@ -46,7 +44,7 @@ class TrainingData:
         has_lexicon = wants_phones and workspace.lexicon
         self._with_phones = [name for name in self.sets if wants_phones and (has_lexicon or workspace.has_phones(name))]
 
-    def _joined(self, read: Callable[[str], Mapping[str, Value]]) -> dict[str, Value]:
+    def _joined[Value](self, read: Callable[[str], Mapping[str, Value]]) -> dict[str, Value]:
         return {prefix + key: value for name, prefix in self._prefixes.items() for key, value in read(name).items()}
 
     def _given_alignment(self, set_name: str) -> Path | None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from asrkit.console import inform, progress, warn
 from asrkit.corpora.files import as_id, visible_files
@@ -21,9 +21,8 @@ from asrkit.formats.eaf_writing import began_as_ours
 from asrkit.formats.file_names import folded, shortened
 from asrkit.recognition.transcript import Transcript
 from asrkit.records import OutputFormat
-
-if TYPE_CHECKING:
-    from asrkit.recognition.recognizer import Recognizer
+lazy from asrkit.devices import describe
+lazy from asrkit.recognition.recognizer import Recognizer
 
 STANDARD_INPUT = Path("-")
 _SUFFIXES = {"textgrid": "TextGrid"}
@@ -123,10 +122,8 @@ def _seconds(source: Source) -> float:
 
 
 def transcripts(
-    recognizer: "Recognizer", sources: Sequence[Source], channel: int | None
+    recognizer: Recognizer, sources: Sequence[Source], channel: int | None
 ) -> Iterator[tuple[Source, Transcript]]:
-    from asrkit.devices import describe
-
     model = recognizer.model
     inform(f"Using the model {recognizer.location.shown} on {describe(model.device)}, in {model.precision}.")
     with progress("Transcribing", sum(map(_seconds, sources)) if sys.stderr.isatty() else 0) as advance:

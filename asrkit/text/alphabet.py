@@ -38,7 +38,7 @@ class Alphabet:
     separator: str = " "
 
     @classmethod
-    def guess(cls, tokens: Sequence[str], blank: int, word_boundary: str | None) -> "Alphabet":
+    def guess(cls, tokens: Sequence[str], blank: int, word_boundary: str | None) -> Alphabet:
         labels = [token for label, token in enumerate(tokens) if label != blank]
         if word_boundary is None:
             return cls("phones", tokens, blank)

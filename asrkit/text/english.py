@@ -8,6 +8,7 @@ from itertools import islice, product
 from typing import Any
 
 from anyascii import anyascii
+lazy import inflect  # which takes a second, so it waits for the first digit
 
 from asrkit.formats.lines import straight_apostrophes
 from asrkit.text.cmudict import look_up
@@ -47,8 +48,6 @@ _NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?"
 
 @cache
 def _engine() -> Any:
-    import inflect  # which takes a second, so it waits for the first digit
-
     return inflect.engine()
 
 

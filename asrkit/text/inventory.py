@@ -50,7 +50,7 @@ class Inventory:
         self.tells_apostrophes_apart = len(self._by_straight_form) < len(self.units)
         self._longest = max((len(_decomposed(unit)) for unit in self.units), default=0)
 
-    def __reduce__(self) -> tuple[type["Inventory"], tuple[list[str]]]:
+    def __reduce__(self) -> tuple[type[Inventory], tuple[list[str]]]:
         return Inventory, (self.units,)  # a copy starts with no cache
 
     def _count_unknown(self, pieces: Sequence[str]) -> int:

@@ -81,7 +81,7 @@ class Units:
             (directory / "bpe.model").write_bytes(self._bpe_model)
 
     @classmethod
-    def load(cls, directory: Path, kind: UnitKind) -> "Units":
+    def load(cls, directory: Path, kind: UnitKind) -> Units:
         tokens = [line.split()[0] for _, line in read_lines(directory / "tokens.txt")]
         listed = read_lines(path) if (path := directory / _INVENTORY_FILE).exists() else iter(())
         bpe_model = (directory / "bpe.model").read_bytes() if kind == "bpe" else b""

@@ -20,7 +20,7 @@ class PlannedBatch(NamedTuple):
     def labels(self) -> int:
         return sum(len(example.labels) for example in self.examples)
 
-    def part(self, number: int, count: int) -> "PlannedBatch":
+    def part(self, number: int, count: int) -> PlannedBatch:
         return PlannedBatch(self.examples[number::count], self.frames[number::count], self.frame_rate)
 
 

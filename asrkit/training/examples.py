@@ -47,7 +47,7 @@ class DevSet:
         spoken = sorted((len(words), key) for key, words in self.references.items() if words)
         return spoken[len(spoken) // 2][1]
 
-    def only_sample(self) -> "DevSet":
+    def only_sample(self) -> DevSet:
         return DevSet(self.features, [], {self.sample: self.references[self.sample]}, self.phone_map)
 
 

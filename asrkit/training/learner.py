@@ -35,7 +35,7 @@ class Learner(nn.Module):
         *_, inner, last = self.model.encoded(features, lengths)
         return self.model.head(last), self.phone_head(inner) if self.phone_head else None
 
-    def twin(self) -> "Learner":
+    def twin(self) -> Learner:
         """With the very same weights, but statistics of its own, so that both can run at once."""
         model = self.model
         shared = chain(self.parameters(), [model.config, model.units, model.topology, model.pretrained])

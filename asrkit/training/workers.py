@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
@@ -18,8 +17,6 @@ from asrkit.console import silence
 from asrkit.devices import choose_device
 from asrkit.errors import AsrkitError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=24)  # the first process may have features to compute
 
 
@@ -29,7 +26,7 @@ class Threads:
     def __init__(self, pool: ThreadPoolExecutor | None = None) -> None:
         self._pool = pool
 
-    def run(self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    def run[Result](self, tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         """Their results, in order."""
         return (self._pool.map if self._pool else map)(lambda task: task(), tasks)
 
@@ -62,10 +59,10 @@ class Team:
         """Only the leader writes files and messages."""
         return self.rank == 0
 
-    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+    def share[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.rank :: self.size]
 
-    def gathered(self, own: Item) -> list[Item]:
+    def gathered[Item](self, own: Item) -> list[Item]:
         """Everyone's, the leader's first."""
         everyones = [own] * self.size
         if self.size > 1:

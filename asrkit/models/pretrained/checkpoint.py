@@ -21,7 +21,7 @@ def read_weights(paths: Iterable[Path]) -> Weights:
             found = torch.load(path, "cpu", weights_only=True) if is_pickle else safetensors.torch.load_file(path)
         except pickle.UnpicklingError as error:
             raise AsrkitError(f"{path} is damaged, or holds more than tensors and could run code") from error
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             raise
         except Exception as error:  # a damaged pickle fails with any class of error
             raise AsrkitError(f"{path} is damaged ({error}); delete it and get it again") from error
@@ -43,7 +43,7 @@ class Checkpoint:
     def __getitem__(self, name: str) -> Tensor:
         return self._weights[self._prefix + name].float()
 
-    def under(self, name: str) -> "Checkpoint":
+    def under(self, name: str) -> Checkpoint:
         return Checkpoint(self._weights, f"{self._prefix}{name}.")
 
     def layer(self, name: str, scale: float = 1.0) -> Weights:

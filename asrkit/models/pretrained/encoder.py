@@ -74,12 +74,12 @@ class PretrainedEncoder:
     @classmethod
     def of(
         cls, files: PublishedFiles, identity: str, config: PretrainedConfig, device: torch.device
-    ) -> "PretrainedEncoder":
+    ) -> PretrainedEncoder:
         description = _Description(files.shape, identity)
         return cls(description, config, device, files.weights, lambda layers: published_weights(files, layers, False))
 
     @classmethod
-    def load(cls, directory: Path, config: PretrainedConfig, device: torch.device) -> "PretrainedEncoder":
+    def load(cls, directory: Path, config: PretrainedConfig, device: torch.device) -> PretrainedEncoder:
         def read(layers: int) -> Weights:
             weights = read_weights([directory / _WEIGHTS])
             return {name: tensor for name, tensor in weights.items() if _layer_number(name) <= layers}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+lazy from huggingface_hub import errors, hf_hub_download, model_info, try_to_load_from_cache
 
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
@@ -61,8 +62,6 @@ def _files_in(name: str, directory: Path, language: str | None, is_from_hub: boo
 
 def _cached(repository: str, language: str | None, needs_head: bool) -> Path | None:
     """A model that is all here is used without asking the Hub, so results hold still and no network is needed."""
-    from huggingface_hub import try_to_load_from_cache
-
     if not isinstance(config := try_to_load_from_cache(repository, "config.json"), str):
         return None
     directory = Path(config).parent
@@ -75,8 +74,6 @@ def _cached(repository: str, language: str | None, needs_head: bool) -> Path | N
 
 
 def _download(repository: str, language: str | None) -> Path:
-    from huggingface_hub import hf_hub_download, model_info
-
     listed = {file.rfilename: file.size for file in model_info(repository, files_metadata=True).siblings or ()}
     if "config.json" not in listed:
         raise AsrkitError(f"{repository} has no config.json, so it is not in the format that transformers writes")
@@ -96,8 +93,6 @@ def _download(repository: str, language: str | None) -> Path:
 
 
 def _cause(error: BaseException) -> str:
-    from huggingface_hub import errors
-
     if isinstance(error, errors.OfflineModeIsEnabled):
         return "it is not in the cache, and HF_HUB_OFFLINE is set"
     if isinstance(error, errors.GatedRepoError):

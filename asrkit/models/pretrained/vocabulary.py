@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+lazy from tokenizers import Tokenizer
 
 from asrkit.config import Count, UnitKind
 from asrkit.errors import AsrkitError, name_some
@@ -43,8 +44,6 @@ class PublishedUnits(Units):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        from tokenizers import Tokenizer
-
         if not self._tokenizer_file.exists():
             raise AsrkitError(f"{self._tokenizer_file} is missing, so no text can be cut into the model's pieces")
         try:
