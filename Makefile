@@ -19,4 +19,6 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
+	# transformers holds tokenizers back, so the one that users get is tested from here.
+	$(BIN)/pip install --no-deps --upgrade --target .venv/newest tokenizers
 	touch $@

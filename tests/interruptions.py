@@ -45,5 +45,9 @@ def interrupted(epoch, batch=0, number=signal.SIGINT):
             signal.raise_signal(number)
         return step(self, *arguments)
 
-    with mock.patch.object(Trainer, "step", signalled):
-        yield
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    try:
+        with mock.patch.object(Trainer, "step", signalled):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)

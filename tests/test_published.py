@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import jiwer
 import numpy as np
@@ -284,3 +285,13 @@ def test_real_speech_is_recognised_singly_and_joined(sample, base, tmp_path):
     assert jiwer.wer(reference, joined.text.lower()) < error_rate + 0.04
     last = sample[-1].word_times[-1]
     assert joined.words[-1].start == pytest.approx(sum(map(len, waveforms[:-1])) / 16000 + last.start, abs=0.12)
+
+
+def test_the_newest_tokenizers_cuts_text_alike(tmp_path):
+    if not (newest := Path(sys.prefix, "newest")).is_dir():
+        pytest.skip("needs `make install`")
+    model = write_published(tmp_path, "parakeet")
+    script = f"import asrkit.experiment as e; print(*e.find_model({str(model)!r}).units.spell(['ab', 'Béa', 'z']))"
+    environment = os.environ | {"PYTHONPATH": str(newest)}
+    printed = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert printed.stdout.split() == ["▁ab", "▁b", "éa", "▁", "\N{REPLACEMENT CHARACTER}"], printed.stderr

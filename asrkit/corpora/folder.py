@@ -1,6 +1,5 @@
 """A folder of recordings, each with a `.txt` or `.lab` transcript of the same stem."""
 
-import os
 import re
 import unicodedata
 from contextlib import suppress
@@ -10,6 +9,7 @@ from asrkit.corpora.files import as_id, preferred_audio, visible_files
 from asrkit.errors import AsrkitError, gathering
 from asrkit.formats.audio import AUDIO_SUFFIXES
 from asrkit.formats.lines import read_text, split_words
+from asrkit.prefixes import shared_start
 from asrkit.records import UNSPLIT, Corpus, Utterance
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab")
@@ -51,7 +51,7 @@ def read_folder(source: Path) -> Corpus:
     if not pairs:
         raise AsrkitError(f"{source} holds no audio file with a .txt or .lab file of the same name")
 
-    shared_levels = len(os.path.commonprefix([stem[:-1] for stem in pairs]))  # noqa: RUF071 (whole parts)
+    shared_levels = len(shared_start([stem[:-1] for stem in pairs]))
     utterances, unheard = [], {}
     problems: list[str] = []
     for stem, (audio, transcripts) in pairs.items():

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from os.path import commonprefix
 from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
 from asrkit.errors import AsrkitError
+from asrkit.prefixes import shared_start
 from asrkit.records import Metric, Summary
 from asrkit.scoring.bootstrap import interval, paired_test, resampled_error_rates, resampled_mean
 from asrkit.scoring.error_rate import Counts, total
@@ -46,7 +46,7 @@ def _systems(decodes: Sequence[ScoredDecode]) -> dict[str, list[ScoredDecode]]:
             groups.append([decode])
 
     def short_name(group: list[ScoredDecode]) -> str:
-        shared = commonprefix([decode.model for decode in group])  # noqa: RUF071 (these are names, not paths)
+        shared = "".join(shared_start([decode.model for decode in group]))
         return f"{shared}*/{group[0].run}" if shared and len(group) > 1 else full_name(group)
 
     def full_name(group: list[ScoredDecode]) -> str:

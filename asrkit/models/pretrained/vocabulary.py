@@ -47,7 +47,9 @@ class PublishedUnits(Units):
         if not self._tokenizer_file.exists():
             raise AsrkitError(f"{self._tokenizer_file} is missing, so no text can be cut into the model's pieces")
         try:
-            return Tokenizer.from_file(str(self._tokenizer_file))
+            tokenizer = Tokenizer.from_file(str(self._tokenizer_file))
+            # Version 1 must compile it. transformers, if it is installed too, holds tokenizers below that.
+            return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         except Exception as error:  # it raises no narrower class
             raise AsrkitError(f"{self._tokenizer_file} is damaged: {error}") from error
 
@@ -60,7 +62,7 @@ class PublishedUnits(Units):
         if self.kind != "bpe":
             return super().spell(words if self.kind == "phones" else [self._as_written(word) for word in words])
         text = " ".join(map(self._as_written, words))
-        pieces = self._tokenizer.encode(text, add_special_tokens=False).tokens
+        pieces = map(self._tokenizer.id_to_token, self._tokenizer.encode(text, add_special_tokens=False).ids)
         return ["\N{REPLACEMENT CHARACTER}" if piece in _SPECIAL else piece for piece in pieces]
 
 
