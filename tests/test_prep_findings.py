@@ -12,8 +12,9 @@ from tones import RATE, speak, write_recording, write_tone_corpus
 from asrkit.corpora.kaldi import read_data_directory, write_data_directory
 from asrkit.formats.lines import split_words
 from asrkit.formats.tables import read_table
-from asrkit.records import Segment, Utterance
+from asrkit.records import UNSPLIT, Corpus, PrepOptions, Segment, Utterance
 from asrkit.stages import prep_checks
+from asrkit.stages.prep import prepare
 
 
 def snapshot(directory):
@@ -85,6 +86,14 @@ def test_a_dropped_test_utterance_counts_as_deleted(cli, trained, tmp_path, loss
     cli("decode", trained)
     score = cli("score", trained, "--json")
     assert (score["errors"], score["reference_tokens"]) == (3, 5)
+
+
+def test_a_doubtful_cut_is_scored_but_not_trained_on(tmp_path):
+    write_recording(audio := tmp_path / "in/a.wav", "ab")
+    corpus = Corpus({UNSPLIT: [Utterance(key, key, audio, ["ab"], is_doubtful=key == "b") for key in "ab"]})
+    for name, kept in {"train": ["a"], "test": ["a", "b"]}.items():
+        prepare(corpus, audio.parent, tmp_path / "exp", PrepOptions(name))
+        assert list(read_table(tmp_path / "exp/data" / name / "text")) == kept
 
 
 def test_what_test_shares_with_train_and_what_train_lacks(cli, tmp_path):

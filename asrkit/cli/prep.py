@@ -161,13 +161,13 @@ def table(
     return read_table_corpus(source, chosen, audio_root)
 
 
-@_source("sessions exp/mine --tier ipa")
+@_source("annotated exp/mine --tier ipa")
 def textgrid(source: Source, tiers: Tiers = None, speaker_tier: SpeakerTier = None) -> Corpus:
     """Recordings with Praat TextGrids: each labelled interval of a tier is an utterance."""
     return read_textgrids(source, tiers or (), speaker_tier)
 
 
-@_source("sessions exp/mine --tier 'tx@*'")
+@_source("annotated exp/mine --tier 'tx@*'")
 def elan(source: Source, tiers: Tiers = None, speaker_tier: SpeakerTier = None) -> Corpus:
     """Recordings with ELAN files: each annotation of a tier is an utterance."""
     return read_elan(source, tiers or (), speaker_tier)
