@@ -1,0 +1,117 @@
+"""What the command line says about itself: help, examples and completion."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from asrkit.cli.main import app
+
+
+def commands(command=app, *names):
+    yield names
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands(child, *names, name)
+
+
+def parse(command, arguments, parent=None):
+    context = command.make_context(command.name, arguments, parent)
+    if isinstance(command, click.Group):
+        name, *rest = arguments
+        parse(command.commands[name], rest, context)
+
+
+@pytest.mark.parametrize("names", list(commands()), ids=" ".join)
+def test_help_ends_with_examples_that_parse(cli, names):
+    shown = cli(*names, "--help").out
+    assert not re.search(r"[a-z,]\.\.\.$", shown, re.MULTILINE), "a summary is cut short"
+    examples = re.search(r"Examples?:\n(.+)", shown, re.DOTALL)[1].splitlines()
+    for program, *arguments in map(shlex.split, examples):
+        assert (program, *arguments[: len(names)]) == ("asrkit", *names)
+        parse(app, arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("decod exp", "'decode'"),
+        ("decode exp --lm-weight 1", "goes with --lm"),
+        ("decode exp --hotword-bonus 1", "goes with --hotwords"),
+        ("decode exp --lm lm.arpa --lm-weight nan", "finite"),
+        ("prep table clips.csv exp --column colour=red", "ROLE=NAME"),
+        ("score --ref a --hyp b --encoding rot13", "not a text encoding"),
+        ("--show-completion csh", "'fish'"),
+    ],
+)
+def test_bad_usage_is_explained(cli, arguments, message):
+    assert message in cli(*arguments.split(), status=2).err
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a program in an empty home directory."""
+    environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
+
+    def run(*command, **variables):
+        given = environment | variables
+        return subprocess.run(command, cwd=tmp_path, env=given, capture_output=True, text=True, check=True)
+
+    return run
+
+
+# Calls the function that bash would call on Tab. compopt works only on a real Tab, so it is made to print instead.
+TAB_IN_BASH = """
+source ~/.bashrc
+compopt() { echo "<$2>"; }
+COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+[[ $(complete -p asrkit) =~ -F\\ ([^ ]+) ]] && ${BASH_REMATCH[1]} asrkit
+echo "${COMPREPLY[@]}"
+"""
+
+
+def test_bash_completes_commands_options_choices_paths_and_presets(run, tmp_path):
+    (tmp_path / ".bashrc").write_bytes(own := b"# caf\xe9\nEDITOR=ed")
+    run("asrkit", "--install-completion", SHELL="/bin/bash")
+    once = (tmp_path / ".bashrc").read_bytes()
+    run("asrkit", "--install-completion", "bash", SHELL="/bin/zsh")
+    assert (tmp_path / ".bashrc").read_bytes() == once
+    assert once.startswith(own + b"\n")
+    for typed, offered in {
+        "tra": "transcribe train",
+        "prep ti": "timit",
+        "decode exp --hot": "--hotwords --hotword-bonus",
+        "transcribe a.wav --format t": "txt textgrid",
+        "score --ref r": "<default>",
+        "train exp -c bil": "<default> bilstm bilstm-full",
+    }.items():
+        assert run("bash", "-c", TAB_IN_BASH, "-", "asrkit", *typed.split()).stdout.split() == offered.split()
+
+
+@pytest.mark.skipif(not shutil.which("fish"), reason="needs fish")
+def test_fish_completes_files_beside_presets(run, tmp_path):
+    (tmp_path / "bilingual.yaml").touch()
+    run("asrkit", "--install-completion", "fish")
+    offered = run("fish", "-c", "complete -C 'asrkit train exp -c bil'").stdout.splitlines()
+    assert {line.split("\t")[0] for line in offered} == {"bilingual.yaml", "bilstm", "bilstm-full"}
+
+
+def test_the_script_can_be_shown_without_being_installed(run, tmp_path):
+    assert run("asrkit", "--show-completion", SHELL="/bin/zsh").stdout.startswith("#compdef asrkit")
+    assert not list(tmp_path.iterdir())
+
+
+TAB = {"_ASRKIT_COMPLETE": "bash_complete", "COMP_WORDS": "asrkit train exp -c ", "COMP_CWORD": "4"}
+
+
+@pytest.mark.parametrize(("arguments", "variables"), [(["--help"], {}), (["decode", "--help"], {}), ([], TAB)])
+def test_help_and_completion_load_nothing_slow(run, arguments, variables):
+    log = run("asrkit", *arguments, PYTHONPROFILEIMPORTTIME="1", **variables).stderr
+    imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+    assert "asrkit.cli.main" in imported
+    assert not imported & {"torch", "numba", "numpy", "rich"}
