@@ -1,22 +1,96 @@
-"""Numba kernels whose helpers lie in several files, and the hash table that they share."""
+"""How Numba's kernels are compiled and cached, and the hash table that they share."""
 
 import hashlib
 import inspect
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
+
+from asrkit.console import inform
 
 Records = NDArray[Any]  # a structured array
 Record = Any  # one of its items
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
 _HALF = np.uint64(32)
+_PATIENCE = 2.0  # seconds of compilation that need no explaining
+# Counting references to the many arrays passed between helpers would cost more than the work.
+_WITHOUT_ALLOCATION = {"error_model": "numpy", "_nrt": False}
+
+
+class Decorator(Protocol):
+    def __call__[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
+
+
+class _CompilationNotice(event.Listener):
+    """Explains a long wait, once. Compilations nest, and Numba runs only one at a time."""
+
+    def __init__(self) -> None:
+        self._starts: list[float] = []
+        self._waited, self._has_told = 0.0, False
+
+    def on_start(self, compilation: Any) -> None:
+        if self._starts or compilation.data["dispatcher"].py_func.__module__.startswith("asrkit."):
+            self._starts.append(time.monotonic())
+
+    def on_end(self, _: Any) -> None:
+        if not self._starts:
+            return
+        waited = self._waited + time.monotonic() - self._starts[0]
+        self._starts.pop()
+        if not self._starts:
+            self._waited = waited
+        if waited > _PATIENCE and not self._has_told:
+            self._has_told = True
+            inform("Compiling asrkit's kernels for this machine. This is a one-off: later runs reuse them.")
+
+
+event.register("numba:compile", _CompilationNotice())
+
+
+class _QuickCache(FunctionCache):
+    """Numba imports its whole compiler before it looks in the cache. Stored code needs only the runtime."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+class _Helper(CPUDispatcher):
+    """Compiled once for each set of types, and with no wrapper for Python, which runs the source instead."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), keywords)
+
+
+def kernel_with(**options: Any) -> Decorator:
+    """Compile and cache a function that releases the GIL. The options are Numba's."""
+
+    def decorate(function: Any) -> Any:
+        compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+        compiled._cache = _QuickCache(function)
+        return compiled
+
+    return decorate
+
+
+def helper_with(**options: Any) -> Decorator:
+    """For a function that only kernels call. It is cached as part of them."""
+    bare = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return lambda function: cast(Any, _Helper(function, targetoptions=bare | options))
 
 
 @cache
@@ -26,18 +100,15 @@ def _source_digest(package: Path) -> str:
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile and cache a function that releases the GIL and allocates nothing.
+    """One that allocates nothing, and whose `inlined` helpers may lie anywhere in its package.
 
     Numba's cache misses a change in a helper's file, so the cached name carries a digest of the package's source.
-    Counting references to the many arrays passed between helpers would cost more than the work, so that is off.
     """
     function.__qualname__ += f"_{_source_digest(Path(inspect.getfile(function)).parent)}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return kernel_with(**_WITHOUT_ALLOCATION)(function)
 
 
-def inlined[Function: Callable[..., Any]](function: Function) -> Function:
-    """A helper for kernels."""
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+inlined = helper_with(forceinline=True, **_WITHOUT_ALLOCATION)
 
 
 @inlined

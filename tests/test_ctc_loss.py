@@ -1,5 +1,6 @@
 """The loss on each route: the CPU kernels, the CUDA module's logic run on the CPU, and a real GPU."""
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -171,7 +172,7 @@ def test_the_chain_kernel_equals_the_general_one():
 def test_the_vectorised_exp_equals_numpys(dtype, limit, tolerance):
     points = np.array([*np.linspace(-limit, limit, 5001), -np.inf, np.nan], dtype=dtype)
     results = np.empty_like(points)
-    chain._fill_exp(points, results)
+    numba.njit(chain._fill_exp.py_func)(points, results)
     np.testing.assert_allclose(results, np.exp(points.astype(np.float64)), rtol=tolerance)
 
 

@@ -80,3 +80,8 @@ def test_any_precision_and_layout(dtype):
 def test_a_target_that_is_no_label_is_refused(targets, blank):
     with pytest.raises(ValueError, match="blank"):
         asrkit.forced_align(np.zeros((4, 3)), targets, blank)
+
+
+def test_a_target_that_is_no_whole_number_is_refused():
+    with pytest.raises(ValueError, match="whole numbers"):
+        asrkit.forced_align(np.zeros((4, 3)), [1.5])

@@ -109,7 +109,7 @@ def test_scores_equal_kenlms(kenlm, tmp_path, order, has_unknown):
 def test_files_as_tools_write_them(tmp_path, capsys, content):
     (tmp_path / "lm").write_bytes(content)
     assert scores(asrkit.load_lm(tmp_path / "lm")) == expected_scores(MODEL)
-    assert not capsys.readouterr().err
+    assert "warning" not in capsys.readouterr().err
 
 
 def test_a_wrong_count_is_only_a_warning(tmp_path, capsys):

@@ -10,6 +10,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from asrkit.kernels import helper_with, kernel_with
+
 Floats = NDArray[np.floating[Any]]
 Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -23,7 +25,8 @@ LANES = 8  # rows are padded to whole SIMD registers
 _BLOCK_SCORES = 4096  # the dense passes take whole rows, about this many scores at a time
 
 # Reordering sums lets loops vectorise. The other fast-math flags would break -inf and NaN.
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}}
+_kernel, _helper = kernel_with(**_OPTIONS), helper_with(**_OPTIONS)
 
 
 class Batch(NamedTuple):
@@ -79,19 +82,27 @@ def _compile_exp(x: Any) -> Any:
     return exp
 
 
-@_kernel
-def _fill_exp(values: Floats, out: Floats) -> None:
+@_helper
+def _fill_exp(rows: Floats, out_rows: Floats) -> None:
+    values, out = rows.ravel(), out_rows.ravel()
     for index in range(len(values)):
         out[index] = _exp(values[index])
 
 
-@_kernel
+@_helper
+def _fill_zeros(rows: Floats) -> None:
+    out = rows.ravel()
+    for index in range(len(out)):
+        out[index] = 0.0
+
+
+@_helper
 def row_width(label_count: int) -> int:
     """Room for the labels and one more, in whole SIMD registers."""
     return (label_count // LANES + 1) * LANES
 
 
-@_kernel
+@_helper
 def _is_in_range(total: float) -> bool:
     """Whether a row's exponentials can be summed without first subtracting its largest, as nearly all can."""
     return 1e-20 < total < 1e30
@@ -104,7 +115,7 @@ def fill_totals(rows: Floats, totals: Doubles, normalisers: Doubles) -> None:
     exponentials = np.empty((_BLOCK_SCORES // vocabulary + 1, vocabulary), dtype=rows.dtype)
     for first in range(0, len(rows), len(exponentials)):
         block = rows[first : first + len(exponentials)]
-        _fill_exp(block.reshape(-1), exponentials.reshape(-1))
+        _fill_exp(block, exponentials)
         for row in range(len(block)):
             total = 0.0
             for column in range(vocabulary):
@@ -114,11 +125,15 @@ def fill_totals(rows: Floats, totals: Doubles, normalisers: Doubles) -> None:
         if _is_in_range(totals[row]):
             normalisers[row] = math.log(totals[row])
         else:
-            peak = np.float64(rows[row].max())
-            normalisers[row] = peak + math.log(np.exp(rows[row] - peak).sum())
+            peak, total = -np.inf, 0.0
+            for column in range(vocabulary):
+                peak = rows[row, column] if rows[row, column] > peak else peak
+            for column in range(vocabulary):
+                total += math.exp(rows[row, column] - peak)
+            normalisers[row] = peak + math.log(total)
 
 
-@_kernel
+@_helper
 def _fill_emissions(batch: Batch, n: int, labels: Integers, emissions: Doubles) -> float:
     """Write probabilities: the labels', zeros, and last the blank's. Return the log of the factor omitted."""
     rows, shift = batch.rows, 0.0
@@ -142,7 +157,7 @@ def _fill_emissions(batch: Batch, n: int, labels: Integers, emissions: Doubles) 
     return shift
 
 
-@_kernel
+@_helper
 def _rescaled_forward_backward(
     emissions: Doubles, labels: Integers, forward: Doubles, occupancy: Floats
 ) -> tuple[float, bool]:
@@ -155,8 +170,9 @@ def _rescaled_forward_backward(
     can_skip = np.zeros(width + 1)
     for j in range(1, count):
         can_skip[j] = labels[j] != labels[j - 1]
-    scales, blank_emissions = np.empty(frames), emissions[:, width - 1].copy()
-    emissions[:, width - 1] = 0.0
+    scales, blank_emissions = np.empty(frames), np.empty(frames)
+    for frame in range(frames):
+        blank_emissions[frame], emissions[frame, width - 1] = emissions[frame, width - 1], 0.0
 
     blanks, before, after = np.zeros(width + 1), np.zeros(width + 1), np.zeros(width + 1)  # label j at j + 1
     blanks[0], total = 1.0, 1.0
@@ -179,7 +195,7 @@ def _rescaled_forward_backward(
     # With the forward pass's scales and a start of 1 / ending, forward * backward is the occupancy itself.
     # The small constants here only keep slow denormal numbers out.
     backward, emitted = np.empty(width), np.zeros(width + 1)  # label j at j, without and with its emission
-    blanks[:] = 0.0
+    blanks = np.zeros(width + 1)
     blanks[count] = 1.0 / ending
     for frame in range(frames - 1, -1, -1):
         scale = scales[frame]
@@ -201,12 +217,13 @@ def _rescaled_forward_backward(
 @_kernel
 def fill_posteriors(batch: Batch, first: int, end: int, result: Posteriors) -> None:
     """Run the rescaled forward-backward for utterances first:end, on their scores as they are."""
-    scratch = np.empty((2, batch.frame_counts.max() * result.occupancies.shape[2]))
+    cells = result.occupancies.shape[1] * result.occupancies.shape[2]
+    for_emissions, for_forward = np.empty(cells), np.empty(cells)
     for n in range(first, end):
         labels = batch.labels[batch.label_offsets[n] : batch.label_offsets[n + 1]]
         frames, width = batch.frame_counts[n], row_width(len(labels))
-        emissions = scratch[0][: frames * width].reshape(frames, width)
-        forward = scratch[1][: frames * width].reshape(frames, width)
+        emissions = for_emissions[: frames * width].reshape(frames, width)
+        forward = for_forward[: frames * width].reshape(frames, width)
         shift = _fill_emissions(batch, n, labels, emissions)
         total, result.accurate[n] = _rescaled_forward_backward(emissions, labels, forward, result.occupancies[n])
         result.log_likelihoods[n] = total + shift
@@ -215,8 +232,8 @@ def fill_posteriors(batch: Batch, first: int, end: int, result: Posteriors) -> N
 @_kernel
 def subtract_normalisers(batch: Batch, result: Posteriors) -> None:
     """Every path crosses every frame once, so a log_softmax only shifts the log-likelihood."""
-    for n, frames in enumerate(batch.frame_counts):
-        for frame in range(frames):
+    for n in range(len(batch.frame_counts)):
+        for frame in range(batch.frame_counts[n]):
             result.log_likelihoods[n] -= result.normalisers[n * batch.utterance_step + frame * batch.frame_step]
 
 
@@ -231,16 +248,17 @@ def fill_gradient(
     for start in range(first, end, block_rows):
         stop = min(start + block_rows, end)
         if batch.from_logits:
-            _fill_exp(rows[start:stop].reshape(-1), gradient[start:stop].reshape(-1))
+            _fill_exp(rows[start:stop], gradient[start:stop])
         else:
-            gradient[start:stop] = 0.0
+            _fill_zeros(gradient[start:stop])
         for row in range(np.uint64(start), np.uint64(stop)):
             if batch.frame_step == 1:
                 n, frame = divmod(np.uint32(row), np.uint32(padded_frames))
             else:
                 frame, n = divmod(np.uint32(row), np.uint32(utterances))
             if frame >= batch.frame_counts[n] or posteriors.log_likelihoods[n] == -np.inf:
-                gradient[row] = 0.0
+                for column in range(rows.shape[1]):
+                    gradient[row, column] = 0.0
                 continue
             weight = real(weights[n])
             if batch.from_logits and _is_in_range(posteriors.totals[row]):

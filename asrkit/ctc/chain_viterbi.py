@@ -9,11 +9,11 @@ Only some frames' columns are kept. The way back from a known state recomputes t
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.ctc.graph import Integers
+from asrkit.kernels import helper_with, kernel_with
 
 Floats = NDArray[np.float64]
 Scores = NDArray[np.floating[Any]]
@@ -24,10 +24,11 @@ _MOST_ATTEMPTS = 6  # before nothing is pruned
 # A column is (2, places). Place i + 1 has label i and the blank before it, and place 0 is empty.
 _BLANK, _LABEL = 0, 1
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"nnan", "nsz", "reassoc"})
+_FAST_MATH = {"nnan", "nsz", "reassoc"}
+_kernel, _helper = kernel_with(fastmath=_FAST_MATH), helper_with(fastmath=_FAST_MATH)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@helper_with(fastmath={"reassoc"})
 def _is_unusable(scores: Scores) -> bool:
     flat, total = scores.ravel(), scores.dtype.type(0)
     for index in range(len(flat)):  # this form vectorises
@@ -35,7 +36,7 @@ def _is_unusable(scores: Scores) -> bool:
     return not total < np.inf
 
 
-@_kernel
+@_helper
 def _sweep(
     scores: Scores, blank: int, labels: Integers, skips: Floats, floors: Floats, columns: Floats, low: int, high: int
 ) -> tuple[int, int, int]:
@@ -62,7 +63,7 @@ def _sweep(
     return len(scores), low, high
 
 
-@_kernel
+@_helper
 def _kept_columns(
     scores: Scores,
     blank: int,
@@ -89,13 +90,13 @@ def _kept_columns(
     return len(scores) if ranges[-1, 1] >= len(labels) - 1 else len(scores) - 1
 
 
-@_kernel
+@_helper
 def _copy(source: Floats, target: Floats, low: int, high: int, shift: int) -> None:
     for place in range(low, high):
         target[_BLANK, place - shift], target[_LABEL, place - shift] = source[_BLANK, place], source[_LABEL, place]
 
 
-@_kernel
+@_helper
 def _search(
     scores: Scores, blank: int, labels: Integers, skips: Floats, kept: Floats, ranges: Integers, step: int
 ) -> bool:
@@ -121,17 +122,20 @@ def _search(
     return False
 
 
-@_kernel
+@_helper
 def _best_states(scores: Scores, targets: Integers, blank: int, states: Integers) -> float:
     """Fill in each frame's state, 2i for the blank before target i and 2i + 1 for the target, and return the score."""
     frames, last = len(scores), len(targets) + 1
-    labels, skips = np.full(last + 1, blank), np.zeros(last + 1)  # the last place has only its blank
+    labels, skips = np.empty(last + 1, np.int64), np.empty(last + 1)
+    labels[0], skips[0], labels[last], skips[last] = blank, 0.0, blank, 0.0  # the last place has only its blank
     for place in range(1, last):
         labels[place] = targets[place - 1]
         skips[place] = -np.inf if labels[place] == labels[place - 1] else 0.0
     is_small = frames * last <= _CELLS_KEPT_WHOLE
     step = frames if is_small else min(frames, int((frames * last) ** (1 / 3)) + 1)  # balances the two memories
-    blocks, unpruned = -(-frames // step), np.full(step, -np.inf)
+    blocks, unpruned = -(-frames // step), np.empty(step)
+    for frame in range(step):
+        unpruned[frame] = -np.inf
     kept, ranges = np.empty((blocks + 1, 2, last + 2)), np.empty((blocks + 1, 2), np.int64)
     kept[0, _BLANK, 1], kept[0, _LABEL, 1], ranges[0, 0], ranges[0, 1] = 0.0, -np.inf, 1, 2
     if not (is_small or _search(scores, blank, labels, skips, kept, ranges, step)):
@@ -145,7 +149,8 @@ def _best_states(scores: Scores, targets: Integers, blank: int, states: Integers
         low, high = max(ranges[block, 0], shift + 1), min(ranges[block, 1], place + 1)
         _copy(kept[block], columns[0], low, high, shift)
         near = slice(shift, place + 1)
-        columns[:, _LABEL, low - shift - 1] = -np.inf
+        for row in range(len(columns)):
+            columns[row, _LABEL, low - shift - 1] = -np.inf
         high = _sweep(
             scores[first:end], blank, labels[near], skips[near], unpruned, columns, low - shift, high - shift
         )[2]

@@ -29,10 +29,8 @@ class Alignment:
 def _as_array(values: Any) -> NDArray[Any]:
     if not hasattr(values, "detach"):
         return np.asarray(values)
-    array: NDArray[Any] = (values.float() if values.itemsize == 2 else values).numpy(
-        force=True
-    )  # NumPy has no bfloat16
-    return array
+    widened = values.float() if values.itemsize == 2 else values  # NumPy has no bfloat16
+    return np.asarray(widened.numpy(force=True))
 
 
 def forced_align(log_probs: ArrayLike, targets: ArrayLike, blank: int = 0) -> Alignment:
@@ -40,6 +38,8 @@ def forced_align(log_probs: ArrayLike, targets: ArrayLike, blank: int = 0) -> Al
     scores, labels = _as_array(log_probs), _as_array(targets)
     if scores.ndim != 2 or labels.ndim != 1:
         raise ValueError(f"expected shapes (frames, vocabulary) and (labels,), not {scores.shape} and {labels.shape}")
+    if labels.dtype.kind == "f" and (labels % 1).any():
+        raise ValueError("targets must be whole numbers")
     scores = np.ascontiguousarray(scores, np.float64 if scores.itemsize == 8 else np.float32)
     labels = np.ascontiguousarray(labels, np.int64)
     found, frame_scores = np.empty((2, len(scores)), np.int64), np.empty(len(scores))

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.ctc.graph import Graph
+from asrkit.kernels import helper_with, kernel_with
 
 
-@numba.njit(cache=True, nogil=True)
+@helper_with()
 def _log_add(a: float, b: float) -> float:
     if a < b:
         a, b = b, a
@@ -19,7 +19,7 @@ def _log_add(a: float, b: float) -> float:
     return a + math.log1p(math.exp(b - a))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel_with()
 def forward_backward(scores: NDArray[np.floating[Any]], graph: Graph) -> tuple[float, NDArray[np.float64]]:
     """Sum over paths through scores (frames >= 1, tokens).
 
@@ -58,11 +58,11 @@ def forward_backward(scores: NDArray[np.floating[Any]], graph: Graph) -> tuple[f
     return total, occupancy
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel_with()
 def add_token_occupancy(scores: NDArray[np.floating[Any]], graph: Graph, out: NDArray[np.floating[Any]]) -> float:
     """Add each state's occupancy to its token's column of `out`, and return the log of the sum over paths."""
     total, occupancy = forward_backward(scores, graph)
     for frame in range(len(scores)):
-        for state, token in enumerate(graph.tokens):
-            out[frame, token] += occupancy[frame, state]
+        for state in range(len(graph.tokens)):
+            out[frame, graph.tokens[state]] += occupancy[frame, state]
     return float(total)

@@ -3,11 +3,11 @@
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.ctc.graph import JUNCTION, Graph
+from asrkit.kernels import inlined, kernel_with
 
 
 class Span(NamedTuple):
@@ -18,7 +18,7 @@ class Span(NamedTuple):
     score: float  # the label's mean log-probability over them
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@inlined
 def _best_arc(graph: Graph, state: int, scores: NDArray[np.float64]) -> tuple[float, int]:
     first, best, choice = graph.first_arc[state], -np.inf, 0
     for arc in range(first, graph.first_arc[state + 1]):
@@ -28,11 +28,13 @@ def _best_arc(graph: Graph, state: int, scores: NDArray[np.float64]) -> tuple[fl
     return best, choice
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel_with()
 def viterbi(scores: NDArray[np.floating[Any]], graph: Graph) -> tuple[float, NDArray[np.int64]]:
     """The best path's score and states, for scores (frames >= 1, tokens). Only a junction has over 256 arcs in."""
     frames, states = len(scores), len(graph.tokens)
-    emitting = states - np.count_nonzero(graph.tokens == JUNCTION)
+    emitting = states
+    while graph.tokens[emitting - 1] == JUNCTION:
+        emitting -= 1
     choices = np.empty((frames, emitting), dtype=np.uint8)
     junction_choices = np.empty((frames, states - emitting), dtype=np.int32)
     before, now = np.full(states, -np.inf), np.full(states, -np.inf)
@@ -45,14 +47,17 @@ def viterbi(scores: NDArray[np.floating[Any]], graph: Graph) -> tuple[float, NDA
             best, choices[frame, state] = _best_arc(graph, state, before)
             now[state] = best + scores[frame, graph.tokens[state]]
         before, now = now, before
-    endings = (before + graph.final)[:emitting]
-    path = np.full(frames, endings.argmax())
+    path, total = np.zeros(frames, np.int64), -np.inf
+    for state in range(emitting):
+        ending = before[state] + graph.final[state]
+        if not (ending <= total or np.isnan(total)):  # as with argmax, the first NaN wins
+            path[-1], total = state, ending
     for frame in range(frames - 1, 0, -1):
         source = graph.sources[graph.first_arc[path[frame]] + choices[frame, path[frame]]]
         while source >= emitting:
             source = graph.sources[graph.first_arc[source] + junction_choices[frame, source - emitting]]
         path[frame - 1] = source
-    return endings.max(), path
+    return total, path
 
 
 def spans_of_runs(runs: NDArray[np.int64], frame_scores: NDArray[Any]) -> list[Span]:

@@ -8,7 +8,6 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 lazy import torch
@@ -17,6 +16,7 @@ lazy from torch import Tensor
 from asrkit.config import FeatureConfig
 from asrkit.features.framing import PREEMPHASIS, Framing
 from asrkit.features.mel import mel_edges, to_mel
+from asrkit.kernels import kernel_with
 
 Floats = NDArray[np.float32]
 
@@ -28,7 +28,7 @@ _LOG_FLOOR = np.finfo(np.float32).eps
 _BLOCK_FRAMES = 256  # keeps a block's spectra in the cache, and a long recording's out of memory
 _FILTER_FRAMES = 32  # of these, as many as fit the innermost cache
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "nsz", "contract"})
+_kernel = kernel_with(fastmath={"reassoc", "nsz", "contract"})
 
 
 class _MelFilters(NamedTuple):

@@ -6,10 +6,9 @@ Probabilities are rescaled on each frame, so that summing paths takes no logarit
 """
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from asrkit.kernels import inlined, kernel
+from asrkit.kernels import helper_with, inlined, kernel
 from asrkit.search.beam_candidates import offer, prune, recombine
 from asrkit.search.beam_state import Search, Tables, add_node, prefix_of, store
 from asrkit.search.beam_words import NO_ENDING, end_sentence, end_word, extend, first_ending, next_ending
@@ -25,7 +24,7 @@ _SAME_WORD = -3
 _SLACK = 1.0  # nats; a thinner band of columns is not worth a pass
 
 
-@register_jitable(fastmath={"nnan", "nsz", "reassoc"}, _nrt=False)
+@helper_with(fastmath={"nnan", "nsz", "reassoc"}, _nrt=False)
 def _largest(row: Scores) -> float:
     top = row[0]
     for column in range(len(row)):

@@ -18,7 +18,7 @@ from asrkit.search.beam_state import ACTIVE, ENTRY, NODE, PLACE, SETTINGS, STATU
 from asrkit.search.beam_tables import column_table, state_table
 from asrkit.search.hypotheses import Hypotheses, Writing
 from asrkit.search.language_model import LanguageModel, load_lm
-from asrkit.search.ngram_table import NGRAM, ROOT
+from asrkit.search.ngram_table import NO_NGRAMS, ROOT
 from asrkit.search.trace import with_more_room
 from asrkit.search.vocabulary import LETTER_COST, UNKNOWN_WORD, Vocabulary
 from asrkit.text.alphabet import Alphabet
@@ -30,7 +30,6 @@ Pronunciations = str | Sequence[str | Sequence[str]]
 LM_WEIGHT, WORD_BONUS, HOTWORD_BONUS = 0.3, 0.0, 1.0
 _FIRST_TRACE_NODES = 4096
 _CANDIDATES_PER_ENTRY = 4
-_NO_LM = np.zeros(1, NGRAM)
 
 
 def default_margin(beam: int) -> float:
@@ -102,7 +101,7 @@ class BeamDecoder:
         columns, pieces = column_table(topology, words)
         self._writing = Writing(columns, pieces, words.listed_words, " " if words.listed_words else alphabet.separator)
         settings = self._settings(words, margin)
-        lm_table = self.lm.table if self.lm else _NO_LM
+        lm_table = self.lm.table if self.lm else NO_NGRAMS
         states = state_table(topology)
         self._tables = Tables(settings, states, columns, words.stems, words.endings, lm_table, words.hotwords.table)
         self._set_weights(lm_weight, word_bonus)

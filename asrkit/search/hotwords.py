@@ -8,7 +8,7 @@ import numpy as np
 from asrkit.formats.arpa import Ngrams
 from asrkit.kernels import Records
 from asrkit.search.beam_words import ORDINARY_WORD
-from asrkit.search.ngram_table import build_table
+from asrkit.search.ngram_table import NO_NGRAMS, build_table
 
 Phrase = tuple[str, ...]
 
@@ -23,7 +23,8 @@ def hotword_table(phrases: Iterable[Sequence[str]], bonus_per_letter: float) -> 
 
     The start of a phrase is lent its worth, so that pruning spares it, and backing off takes the loan back.
     """
-    whole = dict.fromkeys(map(tuple, phrases))
+    if not (whole := dict.fromkeys(map(tuple, phrases))):
+        return Hotwords({}, NO_NGRAMS)
     starts = dict.fromkeys(phrase[:end] for phrase in whole for end in range(1, len(phrase)))
     words = dict.fromkeys(word for phrase in whole for word in phrase)
     ids = {word: number for number, word in enumerate(words, start=ORDINARY_WORD + 1)}

@@ -15,6 +15,7 @@ NGRAM = np.dtype([("key", "u8"), ("score", "f4"), ("backoff", "f4"), ("shorter",
 _WORD_BITS = np.uint64(32)
 _SLOTS_PER_NGRAM = 1.6
 _FULLEST = 0.85
+NO_NGRAMS = np.zeros(1, NGRAM)  # for a search that never looks
 
 
 @inlined

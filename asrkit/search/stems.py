@@ -55,6 +55,8 @@ def stem_table(
     spellings: Sequence[str], endings: Records, log_probabilities: NDArray[np.float64], bonuses: NDArray[np.float64]
 ) -> Records:
     """There is one spelling an ending. It also links the endings that share a spelling."""
+    if not spellings:  # spares compiling the kernel
+        return np.zeros(1, STEM)
     codes, bounds = code_points(spellings)
     size = len(codes) * 3 // 4 + 64  # words share most of their starts
     while _insert(stems := np.zeros(size, STEM), codes, bounds, endings, log_probabilities, bonuses) < 0:
