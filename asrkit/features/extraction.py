@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +12,9 @@ from asrkit.errors import AsrkitError, name_some, raise_problems
 from asrkit.features.framing import FRAMES_PER_SECOND
 from asrkit.features.spectral import compute_features
 from asrkit.features.store import Extracted, Matrix
+from asrkit.features.torchaudio_loading import TorchaudioError
 from asrkit.formats.audio import read_audio
+from asrkit.kernels import kernel_with
 from asrkit.parallel import allocated_cores, ordered_map
 from asrkit.records import Segment, Utterance
 lazy from asrkit.features.resampling import resample
@@ -24,22 +25,25 @@ _UTTERANCES_PER_TASK, _SAMPLES_AT_ONCE = 24, 500_000
 _NARROW = 0.95  # of the features' rate; audio above this lacks less than a mel bin
 
 
-@numba.njit(cache=True)
-def column_moments(features: Matrix) -> NDArray[np.float64]:
-    moments = np.zeros((3, features.shape[1]))
-    moments[0] = len(features)
-    sums, squares = moments[1], moments[2]
+@kernel_with()
+def _add_columns(features: Matrix, sums: NDArray[np.float64], squares: NDArray[np.float64]) -> None:
     for frame in range(len(features)):
         for column in range(features.shape[1]):
             value = np.float64(features[frame, column])
             sums[column] += value
             squares[column] += value * value
+
+
+def column_moments(features: Matrix) -> NDArray[np.float64]:
+    moments = np.zeros((3, features.shape[1]))
+    moments[0] = len(features)
+    _add_columns(features, moments[1], moments[2])
     return moments
 
 
 def _moments_of(features: Matrix, config: FeatureConfig) -> NDArray[np.float64]:
     """A waveform's columns are all samples of one signal, so they share their statistics."""
-    moments: NDArray[np.float64] = column_moments(features)
+    moments = column_moments(features)
     if config.kind == "waveform":
         moments[:] = moments.mean(axis=1, keepdims=True)
     return moments
@@ -75,6 +79,8 @@ def _extract(
     for utterance in utterances:
         try:
             waiting.append((utterance, *read_utterance(utterance, config.sample_rate, upsampled)))
+        except TorchaudioError:
+            raise
         except AsrkitError as error:
             problems.append(str(error))
         waveforms = [samples for _, samples, _ in waiting]

@@ -4,14 +4,18 @@ import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-lazy from torchaudio.transforms import Resample
+from torch.nn import functional
+
+from asrkit.features.torchaudio_loading import load_torchaudio
 
 _FILTER_WIDTH = 32  # zero crossings each side; the default is so short that it dulls the top mel bins
 _LONGEST_PERIOD = 2000  # input samples; the filter's size grows with its square
+_FEWEST_PHASES = 64  # output samples that one step of the convolution makes
 
 
 def rate_ratio(from_rate: int, to_rate: int) -> Fraction:
@@ -21,8 +25,16 @@ def rate_ratio(from_rate: int, to_rate: int) -> Fraction:
 
 @lru_cache(maxsize=16)
 def _resampler(ratio: Fraction) -> torch.nn.Module:
-    resampler: torch.nn.Module = Resample(ratio.denominator, ratio.numerator, lowpass_filter_width=_FILTER_WIDTH)
-    return resampler
+    """A simple ratio, such as 48 to 16 kHz, gives a convolution with one channel, which is several times slower than
+    one with many. So the same filter is laid out for several periods at once."""
+    outputs, period = ratio.as_integer_ratio()
+    resampler = load_torchaudio().transforms.Resample(period, outputs, lowpass_filter_width=_FILTER_WIDTH)
+    if ratio != 1:
+        periods = math.ceil(_FEWEST_PHASES / outputs)
+        margins = [(index * period, (periods - 1 - index) * period) for index in range(periods)]
+        resampler.kernel = torch.cat([functional.pad(resampler.kernel, margin) for margin in margins])
+        resampler.orig_freq, resampler.new_freq = periods * period, periods * outputs
+    return cast(torch.nn.Module, resampler)
 
 
 def resample(samples: NDArray[np.float32], from_rate: int, to_rate: int) -> NDArray[np.float32]:
