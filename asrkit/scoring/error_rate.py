@@ -1,7 +1,7 @@
 """Error rates: unit-cost edit distance, pooled over a set, as Kaldi's compute-wer counts it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class Score:
 
 
 def _scored_tokens(written: Sequence[str], metric: Metric, phone_map: PhoneMap, conventions: Conventions) -> list[str]:
-    words = conventions.noise.removed_from(list(written))
+    words = conventions.noise.removed_from(written if isinstance(written, list) else list(written))
     if metric == "per":  # neighbours that the map makes equal stay two phones, as in Kaldi
         return [folded for phone in words if (folded := phone_map.get(phone, phone))]
     if conventions.sclite:
@@ -82,24 +82,9 @@ def _fewest_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[
         opening = Levenshtein.normalized_distance(said[:_LONG_TRANSCRIPT], heard[:_LONG_TRANSCRIPT])
         edits = Levenshtein.editops(said, heard, score_hint=round(1.25 * opening * len(said)))
     return len(reference), [
-        (
-            None if edit.tag == "insert" else reference[edit.src_pos],
-            None if edit.tag == "delete" else hypothesis[edit.dest_pos],
-        )
-        for edit in edits
+        (None if kind == "insert" else reference[source], None if kind == "delete" else hypothesis[target])
+        for kind, source, target in edits.as_list()
     ]
-
-
-def _sclite_edits(
-    metric: Metric, inventory: Inventory
-) -> Callable[[Sequence[str], Sequence[str]], tuple[int, list[_Edit]]]:
-    aligner = ScliteAligner(inventory.split if metric == "cer" else lambda word: [word])
-
-    def edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[int, list[_Edit]]:
-        pairs = aligner.align(reference, hypothesis)
-        return sum(said is not None for said, _ in pairs), [(said, heard) for said, heard in pairs if said != heard]
-
-    return edits
 
 
 def score_transcripts(
@@ -110,10 +95,11 @@ def score_transcripts(
     conventions: Conventions = PLAIN,
 ) -> Score:
     """A reference with no hypothesis counts as deletions."""
-    score = Score({}, {}, {}, Counter(), [key for key in sorted(references) if key not in hypotheses], conventions)
-    find_edits = _sclite_edits(metric, conventions.inventory) if conventions.sclite else _fewest_edits
-    problems = []
-    for key in sorted(references):
+    keys, split = sorted(references), conventions.inventory.split if metric == "cer" else lambda word: [word]
+    score = Score({}, {}, {}, Counter(), [key for key in keys if key not in hypotheses], conventions)
+    find_edits = ScliteAligner(split).errors if conventions.sclite else _fewest_edits
+    problems, confused = [], []
+    for key in keys:
         reference = score.references[key] = _scored_tokens(references[key], metric, phone_map, conventions)
         hypothesis = score.hypotheses[key] = _scored_tokens(hypotheses.get(key, ()), metric, phone_map, conventions)
         try:
@@ -121,10 +107,14 @@ def score_transcripts(
         except ValueError as error:
             problems.append(f"utterance {key}: {error}")
             continue
-        insertions, deletions = sum(said is None for said, _ in edits), sum(heard is None for _, heard in edits)
+        insertions = deletions = 0
+        for said, heard in edits:
+            insertions += said is None
+            deletions += heard is None
+            confused.append((said or "", heard or ""))
         score.utterances[key] = Counts(tokens, insertions, deletions, len(edits) - insertions - deletions)
-        score.confusions.update((said or "", heard or "") for said, heard in edits)
     raise_problems(problems)
+    score.confusions.update(confused)
     if not any(counts.reference_tokens for counts in score.utterances.values()):
         raise AsrkitError("the references hold no words, so there is no error rate")
     return score

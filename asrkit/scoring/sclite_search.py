@@ -2,11 +2,13 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from asrkit.kernels import helper_with, kernel_with
+
 # An arc comes after those that lead to it. A JOIN ends a choice between two arcs, of which the first wins a tie.
+# Arcs point back by distance, so that a word's arcs are the same bytes wherever it stands.
 ARC = np.dtype([("token", np.int32), ("first", np.int32), ("second", np.int32), ("gap", np.float32)])
 EMPTY, JOIN = -1, -2  # in place of a token
 SUBSTITUTION, GAP, OPTIONAL_GAP = 4.0, 3.0, 2.0
@@ -15,24 +17,24 @@ Arcs = NDArray[Any]
 Costs = NDArray[np.float32]
 Moves = NDArray[np.uint8]
 _DIAGONAL, _INSERTION, _DELETION = 0, 1, 2  # or, at a join, 1 for its second arc
-_kernel = numba.njit(cache=True, nogil=True)
+_kernel, _helper = kernel_with(), helper_with()
 
 
-@_kernel
+@_helper
 def _words_after(arcs: Arcs) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
     """After each arc, the fewest words that cost a whole gap and the most words; and how far back any arc looks."""
-    fewest, most, reach = np.full(len(arcs), len(arcs)), np.full(len(arcs), 0), 1
+    fewest, most, reach = np.full(len(arcs), len(arcs)), np.zeros(len(arcs), np.int64), 1
     fewest[-1] = 0
     for index in range(len(arcs) - 1, 0, -1):
         arc = arcs[index]
-        for earlier in arc.first, arc.second:
+        for earlier in index - arc.first, index - arc.second:
             fewest[earlier] = min(fewest[earlier], fewest[index] + (arc.gap == GAP))
             most[earlier] = max(most[earlier], most[index] + (arc.token >= 0))
             reach = max(reach, index - earlier)
     return fewest, most, reach
 
 
-@_kernel
+@_helper
 def _fill(here: Costs, moves: Moves, above: Costs, said: Any, heard: Arcs, start: int, stop: int) -> None:
     """Some columns of a word's row. Unsigned indices and plain comparisons spare the checks for signs and NaN."""
     token, gap, match = said.token, said.gap, np.float32(said.token == EMPTY)
@@ -41,12 +43,14 @@ def _fill(here: Costs, moves: Moves, above: Costs, said: Any, heard: Arcs, start
     cost = here[start - 1]
     for column in range(np.uint32(start), np.uint32(stop)):
         arc = heard[column]
+        first = np.uint32(column - arc.first)
         if arc.token == JOIN:
-            cost, moves[column] = min(here[arc.first], here[arc.second]), here[arc.second] < here[arc.first]
+            second = np.uint32(column - arc.second)
+            cost, moves[column] = min(here[first], here[second]), here[second] < here[first]
         else:
-            if arc.first + 1 != np.int64(column):
-                cost = here[arc.first]
-            diagonal = above[np.uint32(arc.first)] + (match if token == arc.token else np.float32(SUBSTITUTION))
+            if arc.first != 1:
+                cost = here[first]
+            diagonal = above[first] + (match if token == arc.token else np.float32(SUBSTITUTION))
             deletion, insertion = above[column] + gap, cost + arc.gap
             cost = diagonal if diagonal < deletion else deletion
             cost = cost if cost < insertion else insertion
@@ -54,27 +58,28 @@ def _fill(here: Costs, moves: Moves, above: Costs, said: Any, heard: Arcs, start
         here[column] = cost
 
 
-@_kernel
+@_helper
 def _best_moves(said: Arcs, heard: Arcs, bound: float) -> tuple[Moves, NDArray[np.int64]]:
     """Four cells a byte, and the byte where each row's column 0 would lie. A row has only the band of cells from
     which the end can be reached within the bound."""
     fewest_said, most_said, depth = _words_after(said)
     fewest_heard, most_heard, reach = _words_after(heard)
-    infinity, depth, columns = np.float32(np.inf), depth + 1, len(heard)
+    infinity, depth, rows, columns = np.float32(np.inf), depth + 1, len(said), len(heard)
     costs, nothing = np.full((depth, columns), infinity), np.full(columns, infinity)  # the latest rows, in a ring
-    starts, stops, origins = np.full(len(said), 0), np.full(len(said), 0), np.full(len(said), 0)
+    starts, stops, origins = np.zeros(rows, np.int64), np.zeros(rows, np.int64), np.zeros(rows, np.int64)
     moves, packed, used = np.zeros(columns + 3, np.uint8), np.zeros(columns, np.uint8), 0
 
     def is_hopeless(row: int, column: int) -> bool:
         gaps = max(0, fewest_said[row] - most_heard[column], fewest_heard[column] - most_said[row])
         return bool(costs[row % depth, column] + GAP * gaps > bound)
 
-    for row in range(len(said)):
+    for row in range(rows):
         arc, here = said[row], costs[row % depth]
-        above, other = costs[arc.first % depth] if row else nothing, costs[arc.second % depth]
+        first, second = row - arc.first, row - arc.second
+        above, other = costs[first % depth] if row else nothing, costs[second % depth]
         if row >= depth:
             here[starts[row - depth] : stops[row - depth]] = infinity
-        start, stop = min(starts[arc.first], starts[arc.second]), max(stops[arc.first], stops[arc.second])
+        start, stop = min(starts[first], starts[second]), max(stops[first], stops[second])
         if row == 0:
             here[0], stop = 0, columns
             _fill(here, moves, above, arc, heard, 1, stop)
@@ -105,21 +110,28 @@ def _best_moves(said: Arcs, heard: Arcs, bound: float) -> tuple[Moves, NDArray[n
 
 
 @_kernel
-def cheapest_alignment(said: Arcs, heard: Arcs, bound: float) -> NDArray[np.int64]:
-    """(steps, 2): the arcs that are paired, with 0 for a gap. Some alignment must cost no more than the bound."""
+def find_errors(said: Arcs, heard: Arcs, bound: float, errors: NDArray[np.int32]) -> tuple[int, int]:
+    """Fill the end of errors (arcs, 2) with the tokens that differ, EMPTY for a gap. Some alignment must cost no more
+    than the bound. Returns where they start, and the number of reference tokens."""
     moves, origins = _best_moves(said, heard, bound)
-    steps, step = np.full((len(said) + len(heard), 2), 0), len(said) + len(heard)
-    row, column = len(said) - 1, len(heard) - 1
+    row, column, start, tokens = len(said) - 1, len(heard) - 1, len(errors), 0
     while row or column:
         move = moves[origins[row] + column // 4] >> 2 * (column % 4) & 3
-        if row and said[row].token == JOIN:
-            row = said[row].second if move else said[row].first
-        elif column and heard[column].token == JOIN:
-            column = heard[column].second if move else heard[column].first
+        left, right = said[row], heard[column]
+        if row and left.token == JOIN:
+            row -= left.second if move else left.first
+        elif column and right.token == JOIN:
+            column -= right.second if move else right.first
         else:
-            step -= 1
+            written, recognised = EMPTY, EMPTY
             if move != _INSERTION:
-                steps[step, 0], row = row, said[row].first
+                written, row = left.token, row - left.first
             if move != _DELETION:
-                steps[step, 1], column = column, heard[column].first
-    return steps[step:]
+                recognised, column = right.token, column - right.first
+            if move != _DIAGONAL and (left.gap if move == _DELETION else right.gap) == OPTIONAL_GAP:
+                written = recognised = max(written, recognised)  # an optional word that is unmatched matches itself
+            tokens += written != EMPTY
+            if written != recognised:
+                start -= 1
+                errors[start, 0], errors[start, 1] = written, recognised
+    return start, tokens

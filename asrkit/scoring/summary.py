@@ -1,7 +1,7 @@
 """A score as data and as text."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from statistics import fmean
+lazy from statistics import fmean
 
 from asrkit.errors import name_some
 from asrkit.records import Metric, PhoneMap, Summary

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-import msgspec
+lazy import msgspec
 
 from asrkit.console import inform, warn
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
-from asrkit.experiment import finished, latest
-from asrkit.formats.atomic import write_atomically
 from asrkit.formats.tables import read_phone_map, read_speakers, read_transcripts, table_lines
 from asrkit.formats.transcript_files import TranscriptFormat, read_transcript_pair
 from asrkit.formats.trn import trn_lines
@@ -19,9 +17,11 @@ from asrkit.records import SPACE, Metric, PhoneMap, Summary, Transcripts
 from asrkit.scoring.error_rate import PLAIN, Conventions, Score, score_transcripts
 from asrkit.scoring.spacing import lacks_spaces, usual_metric
 from asrkit.scoring.summary import per_sequence_metrics, summarise, summary_lines
-from asrkit.stage_record import ReadOnlyError, locked, read_record, replacing
-from asrkit.stages.sharding import refuse_later_shards, unmerged
-from asrkit.stages.workspace import Workspace
+lazy from asrkit.experiment import finished, latest
+lazy from asrkit.formats.atomic import write_atomically
+lazy from asrkit.stage_record import ReadOnlyError, locked, read_record, replacing
+lazy from asrkit.stages.sharding import refuse_later_shards, unmerged
+lazy from asrkit.stages.workspace import Workspace
 
 
 @dataclass(frozen=True)
