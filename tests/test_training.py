@@ -9,6 +9,7 @@ from tones import LEXICON, RATE, TINY_MODEL, speak, write_tone_corpus
 from asrkit.config import load_config
 from asrkit.formats.tables import read_table
 from asrkit.training import checks, loop
+from asrkit.training.adam import AdamW, Group
 from asrkit.training.augmentation import augment
 from asrkit.training.batching import PlannedBatch, plan_epoch
 from asrkit.training.examples import Example
@@ -201,3 +202,16 @@ def test_a_wrong_loss_kernel_stops_training_at_the_first_batch(cli, trained, mon
 def test_an_overlong_utterance_is_refused_by_name(cli, trained, monkeypatch):
     monkeypatch.setattr("asrkit.training.examples.LONGEST_SECONDS", 0.1)
     assert "-0 (longer than 0.1 s" in cli("train", trained, "--name", "m", *TINY_MODEL, status=1).err
+
+
+def test_adam_takes_the_steps_of_torchs_optimiser():
+    ours, theirs = (torch.nn.ParameterList(torch.linspace(-1, 1, 18).view(3, 6).clone()) for _ in range(2))
+    adam = AdamW([Group([ours[0]], weight_decay=0.3), Group([]), Group([ours[1], ours[2]], rate_share=0.1)])
+    groups = [{"params": [theirs[0]], "weight_decay": 0.3}, {"params": [theirs[1], theirs[2]], "lr": 0.005}]
+    reference = torch.optim.AdamW(groups, lr=0.05, betas=(0.9, 0.98), weight_decay=0)
+    for _ in range(5):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn(6)
+        adam.step(0.05)
+        reference.step()
+    torch.testing.assert_close(list(ours), list(theirs))

@@ -57,7 +57,7 @@ class History:
 
 def save_checkpoint(path: Path, learner: Learner, optimiser: Optimiser, history: History) -> None:
     groups = {"model": weights_of(learner.model), "best": history.best_weights, "averaged": history.averaged}
-    groups |= {str(index): state for index, state in optimiser.adam.state_dict()["state"].items()}
+    groups |= {str(index): state for index, state in enumerate(optimiser.adam.states.values())}
     groups["muon"] = {str(index): momentum for index, momentum in enumerate(optimiser.muon.momenta)}
     groups["phone_head"] = weights_of(learner.phone_head) if learner.phone_head else {}
     if history.realigned:
@@ -88,8 +88,10 @@ def _restore(path: Path, learner: Learner, optimiser: Optimiser) -> History:
     if sizes:
         pieces = groups.pop("realigned")["bounds"].split(list(sizes.values()))
         history.realigned = {key: piece.numpy() for key, piece in zip(sizes, pieces, strict=True)}
-    state = {int(index): tensors for index, tensors in groups.items()}
-    optimiser.adam.load_state_dict({**optimiser.adam.state_dict(), "state": state})
+    states = list(optimiser.adam.states.values())
+    for index, saved in groups.items():
+        for name, tensor in states[int(index)].items():
+            tensor.copy_(saved[name])
     return history
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from asrkit.config import TrainingConfig
 from asrkit.models.noise import drawing_from, normal_like
+from asrkit.training.adam import AdamW, Group
 from asrkit.training.muon import Muon
 from asrkit.training.workers import Threads
 
@@ -37,17 +38,13 @@ class Optimiser:
         self.matrices = [tensor for tensor in new if tensor.dim() > 1]
         for_muon = set(hidden) if config.optimiser == "muon" else set()
         self.muon = Muon([tensor for tensor in self.matrices if tensor in for_muon], dtype)
-        groups: list[dict[str, Any]] = [
-            {
-                "params": [tensor for tensor in self.matrices if tensor not in for_muon],
-                "weight_decay": config.weight_decay,
-            },
-            {"params": [tensor for tensor in new if tensor.dim() <= 1], "weight_decay": 0.0},
-        ]
-        if pretrained:
-            groups.append({"params": pretrained, "weight_decay": 0.0, "share": pretrained_rate / config.learning_rate})
-        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        self.sgd = torch.optim.SGD(self.parameters, weight_decay=config.sgd_weight_decay)  # it keeps no state
+        self.adam = AdamW(
+            [
+                Group([tensor for tensor in self.matrices if tensor not in for_muon], config.weight_decay),
+                Group([tensor for tensor in new if tensor.dim() <= 1]),
+                Group(pretrained, rate_share=pretrained_rate / config.learning_rate),
+            ]
+        )
 
     def learning_rate(self, epochs_done: float) -> float:
         """Adam's rises linearly, then holds or falls along half a cosine to zero."""
@@ -79,15 +76,18 @@ class Optimiser:
         """Limit the gradient's norm, and say whether it is finite."""
         return bool(nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm, foreach=True).isfinite())
 
+    @torch.no_grad()
+    def _descend(self, rate: float, labels_per_utterance: float) -> None:
+        """Plain SGD. Published rates are for a loss per utterance, whereas Adam ignores the scale."""
+        for tensor in self.parameters:
+            if tensor.grad is not None:
+                gradient = tensor.grad.mul_(labels_per_utterance).add_(tensor, alpha=self.config.sgd_weight_decay)
+                tensor.sub_(gradient, alpha=rate)
+
     def step(self, epochs_done: float, labels_per_utterance: float, threads: Threads) -> None:
-        optimiser: torch.optim.Optimizer = self.adam
         rate = self.learning_rate(epochs_done)
-        tasks = self.muon.tasks(_MUON_RATE * rate, self.config.weight_decay * rate)
         if epochs_done > self.adam_epochs:
-            optimiser, tasks = self.sgd, []
-            for tensor in self.parameters:  # published rates are for a loss per utterance; Adam ignores the scale
-                if tensor.grad is not None:
-                    tensor.grad.mul_(labels_per_utterance)
-        for group in optimiser.param_groups:
-            group["lr"] = rate * group.get("share", 1)
-        list(threads.run([*tasks, lambda: optimiser.step(None)]))
+            self._descend(rate, labels_per_utterance)
+        else:
+            tasks = self.muon.tasks(_MUON_RATE * rate, self.config.weight_decay * rate)
+            list(threads.run([*tasks, partial(self.adam.step, rate)]))
