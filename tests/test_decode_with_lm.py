@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from backoff import read_model, sentence_score, write_model
-from tones import LEXICON, TINY_MODEL, write_tone_corpus
+from tones import LEXICON, TINY_MODEL, WORDS, write_tone_corpus
 
 from asrkit.formats.ctm import read_ctm
 from asrkit.formats.tables import read_table
@@ -45,6 +45,7 @@ def test_tuning_sees_dev_once_and_never_the_test_text(cli, trained, tmp_path, mo
     assert sorted(scored) == sorted([*references, *read_table(trained / "data/dev/text")])
     tried = {(row["lm_weight"], row["word_bonus"]): row["error_rate"] for row in result["tuning"]["tried"]}
     assert tried[tuple(result["weights"].values())] == min(tried.values()) < tried[0.3, 0.0]
+    assert result["tuning"]["metric"] == "wer"
     assert read_table(trained / result["output"] / "text") == references
 
     assert cli("decode", trained, "--lm", lm, "--json")["weights"] == result["weights"]
@@ -126,3 +127,15 @@ def test_a_stale_language_model_is_noticed(cli, trained):
 )
 def test_bad_options(cli, trained, options, status, message):
     assert message in cli("decode", trained, *options.split(), status=status).err
+
+
+def test_a_model_that_misspells_every_word_is_not_tuned_into_silence(cli, trained):
+    """No word that it writes is in these transcripts, so by WER the fewer it writes the better."""
+    path = trained / "data/dev/text"
+    spoken = read_table(path)
+    path.write_text("".join(f"{key} {text.replace(' ', '')}z\n" for key, text in spoken.items()), encoding="utf-8")
+    model = {(word,): (-8, 0) for word in WORDS} | {("</s>",): (-0.1, 0), ("<unk>",): (-30, 0)}
+    result = cli("decode", trained, "--lm", write_model(trained / "lm.arpa", model), "--json")
+    heard, said = (read_table(trained / folder / "text").values() for folder in (result["output"], "data/test"))
+    assert "".join(heard).replace(" ", "") == "".join(said).replace(" ", "")
+    assert result["tuning"]["metric"] == "cer"

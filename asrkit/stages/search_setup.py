@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -14,18 +15,21 @@ from asrkit.features.store import Matrix
 from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
 from asrkit.recognition.search_options import SearchOptions, new_decoder
-from asrkit.records import DEFAULT_BEAM, Metric, Summary
+from asrkit.records import DEFAULT_BEAM, Metric, Summary, Transcripts
 from asrkit.scoring.error_rate import Conventions, score_transcripts
 from asrkit.scoring.spacing import usual_metric
-from asrkit.search.decoder import BeamDecoder
 from asrkit.search.tuning import LM_WEIGHTS, WORD_BONUSES, Weights, tune
 from asrkit.stage_record import read_record
 from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.inference import scored_set
+from asrkit.stages.train_settings import holds_dev_out
 from asrkit.stages.workspace import Workspace
 from asrkit.text.alphabet import case_of
+lazy from asrkit.search.decoder import BeamDecoder
 
 MOST_TUNING_SECONDS = 3600  # of dev, whose scores stay in memory
+# Percent. Where most words are wrong, a deleted one costs no more than a misspelt one, so WER favours writing little.
+_MOST_TELLING_WER = 75
 
 
 def _find_lm(workspace: Workspace, wanted: str) -> Path:
@@ -50,7 +54,7 @@ class SearchSetup:
         self.writes_phones = location.units.kind == "phones" and options.lexicon is None
         is_own = location.directory in workspace.models()
         trained_on = stored_config(location.directory).training.sets if is_own else ()
-        has_dev = "dev" in workspace.sets() and "dev" not in trained_on
+        has_dev = holds_dev_out(workspace, trained_on)
         self._aside = workspace.utterances_set_aside(location.directory) if is_own and not has_dev else []
         self._dev_set = "dev" if has_dev else trained_on[0] if self._aside else None
 
@@ -104,26 +108,32 @@ class SearchSetup:
         references = {key: references[key] for key in keys}
         metric: Metric = "per" if as_phones else usual_metric(references.values())
         threads, phone_map = torch.get_num_threads(), self.workspace.phone_map if as_phones else {}
+        recase = self.recase(model)
+        conventions = Conventions(model.units.inventory, self.workspace.scored_noise(self._dev_set, as_phones))
 
-        recase, conventions = (
-            self.recase(model),
-            Conventions(model.units.inventory, self.workspace.scored_noise(self._dev_set, as_phones)),
-        )
-
-        def error_rate(weights: Weights) -> float:
+        @cache
+        def hypotheses(weights: Weights) -> Transcripts:
             trial = decoder.with_weights(*weights)
 
-            def transcribe(first: int) -> dict[str, list[str]]:
+            def transcribe(first: int) -> Transcripts:
                 found = {key: trial.decode(scores[key]) for key in keys[first::threads]}
                 return {key: recase(ranked[0].text).split() for key, ranked in found.items() if ranked}
 
             parts = ordered_map(transcribe, range(threads), threads)
-            hypotheses = {key: words for part in parts for key, words in part.items()}
-            return score_transcripts(references, hypotheses, metric, phone_map, conventions).counts.error_rate or 0.0
+            return {key: words for part in parts for key, words in part.items()}
+
+        def error_rate(weights: Weights) -> float:
+            score = score_transcripts(references, hypotheses(weights), metric, phone_map, conventions)
+            return score.counts.error_rate or 0.0
 
         start = Weights(decoder.lm_weight, decoder.word_bonus)
         lm_weights = LM_WEIGHTS if decoder.lm and self.options.lm_weight is None else [start.lm_weight]
-        tried = tune(error_rate, start, lm_weights, WORD_BONUSES if self.options.word_bonus is None else start[1:])
+        word_bonuses = WORD_BONUSES if self.options.word_bonus is None else [start.word_bonus]
+        tried = tune(error_rate, start, lm_weights, word_bonuses)
+        if metric == "wer" and (lowest := min(tried.values())) > _MOST_TELLING_WER:
+            inform(f"Most words are wrong at any weights (WER {lowest:.2f}% at best), so characters decide.")
+            metric = "cer"
+            tried = tune(error_rate, start, lm_weights, word_bonuses)
         best = next(iter(tried))
         where = "the training utterances that the model set aside" if self._aside else "dev"
         inform(f"Tuned on {where}: {metric.upper()} {tried[best]:.2f}%, from {tried[start]:.2f}%.")

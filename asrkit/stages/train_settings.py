@@ -21,6 +21,11 @@ def starting_model(experiment: Experiment, wanted: str) -> ModelLocation:
     return location
 
 
+def holds_dev_out(experiment: Experiment, trained_on: Sequence[str]) -> bool:
+    """Whether a model that trains on these sets can be judged on the dev set."""
+    return "dev" in experiment.sets() and "dev" not in trained_on
+
+
 def training_settings(
     root: Path, source: str | None, overrides: Sequence[str], start_from: str | None
 ) -> tuple[Config, str]:

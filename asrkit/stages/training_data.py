@@ -15,6 +15,7 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.records import Transcripts
 from asrkit.stages.features import open_features
 from asrkit.stages.new_model import new_model
+from asrkit.stages.train_settings import holds_dev_out
 from asrkit.stages.workspace import Workspace, warn_left_out
 from asrkit.training.examples import DevSet, TrainingSet, make_examples, with_phones
 from asrkit.training.given_times import with_given_times, with_given_variants
@@ -36,7 +37,7 @@ class TrainingData:
     def __init__(self, workspace: Workspace, config: Config) -> None:
         self.workspace, self.config, self.sets = workspace, config, config.training.sets
         self.as_phones = config.units.kind == "phones"
-        self.has_dev = "dev" in workspace.sets() and "dev" not in self.sets
+        self.has_dev = holds_dev_out(workspace, self.sets)
         self.dev_source = "dev" if self.has_dev else self.sets[0]
         # Two sets may use the same ids.
         self._prefixes = {name: f"{name}/" * (name != self.sets[0]) for name in self.sets}
