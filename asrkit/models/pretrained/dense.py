@@ -1,6 +1,5 @@
 """The matrix product that does nearly all of a network's work, in floating point or in 8 bits."""
 
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -89,17 +88,15 @@ class Int8Dense(nn.Module):
         bias = dense.bias + dense.weight @ centres.repeat(self.window)
         self.columns.copy_(torch.stack([scales, mixed.sum(dim=0) * scales, bias]))
 
-    @cached_property
-    def _for_onednn(self) -> tuple[Tensor, Tensor, Tensor]:
-        outputs = self.codes.shape[1]
-        return self.codes.to_mkldnn(), torch.ones(outputs), torch.zeros(outputs, dtype=torch.int64)
-
     def _multiply(self, codes: Tensor) -> Tensor:
         """torch's own product reads the weights where they are mapped, but is a plain loop without AVX-512 VNNI."""
         if self.is_signed:
             return torch._int_mm(codes.view(torch.int8), self.codes)
+        # oneDNN needs its own copy. Keeping every layer's would double the memory, and take longer to fault in.
+        outputs = self.codes.shape[1]
+        weights = self.codes.to_mkldnn(), torch.ones(outputs), torch.zeros(outputs, dtype=torch.int64)
         as_floats = None, 1.0, 0, torch.float32, "none", (), ""
-        products: Tensor = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 0, *self._for_onednn, *as_floats)
+        products: Tensor = torch.ops.onednn.qlinear_pointwise(codes, 1.0, 0, *weights, *as_floats)
         return products
 
     def forward(self, rows: Tensor, residual: Tensor | None = None) -> Tensor:

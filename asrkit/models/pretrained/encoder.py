@@ -48,9 +48,8 @@ class PretrainedEncoder:
         """`read` gives the weights up to a layer, as far as `sources` hold them."""
         self.shape, self.identity, self._sources, self.read = description.shape, description.identity, sources, read
         depth = self.shape.num_hidden_layers
-        self.kept = sorted(
-            set(config.layers or range(depth // 4, math.ceil(depth * 5 / 6) + 1))
-        )  # the head reads these
+        usual = range(depth // 4, math.ceil(depth * 5 / 6) + 1)
+        self.kept = sorted(set(config.layers or usual))  # the head reads these
         if self.kept[-1] > depth:
             raise AsrkitError(f"pretrained.layers has {self.kept[-1]}, but {config.encoder} has only {depth} layers")
         self.frozen = self.frozen_by(config)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-lazy from huggingface_hub import errors, hf_hub_download, model_info, try_to_load_from_cache
+lazy from huggingface_hub import constants, errors, hf_hub_download, model_info
 
 from asrkit.console import inform
 from asrkit.errors import AsrkitError
@@ -61,16 +61,22 @@ def _files_in(name: str, directory: Path, language: str | None, is_from_hub: boo
 
 
 def _cached(repository: str, language: str | None, needs_head: bool) -> Path | None:
-    """A model that is all here is used without asking the Hub, so results hold still and no network is needed."""
-    if not isinstance(config := try_to_load_from_cache(repository, "config.json"), str):
+    """A model that is all here is used without asking the Hub, so results hold still and no network is needed.
+
+    The cache's layout is documented, and the library's own look-up would import its HTTP client.
+    """
+    folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    if not (branch := folder / "refs" / "main").is_file():
         return None
-    directory = Path(config).parent
+    directory = folder / "snapshots" / branch.read_text(encoding="utf-8")
 
     def is_here(file: str) -> bool:
         return (directory / file).is_file()
 
     has_settings = any(map(is_here, _AUDIO_SETTINGS)) and (any(map(is_here, _VOCABULARIES)) or not needs_head)
-    return directory if has_settings and _weight_names(directory, language, is_here) else None
+    return (
+        directory if is_here("config.json") and has_settings and _weight_names(directory, language, is_here) else None
+    )
 
 
 def _download(repository: str, language: str | None) -> Path:
@@ -82,7 +88,7 @@ def _download(repository: str, language: str | None) -> Path:
 
     def get(file: str) -> bool:
         if file in listed and file not in _SETTINGS and not (directory / file).exists():
-            size = f" ({megabytes / 1e6:,.0f} MB)" if (megabytes := listed[file]) else ""
+            size = f" ({byte_count / 1e6:,.0f} MB)" if (byte_count := listed[file]) else ""
             inform(f"Downloading {file} of {repository}{size}, once.")
         return file in listed and bool(hf_hub_download(repository, file, revision=directory.name))
 

@@ -93,8 +93,10 @@ def quantise(
             for start in range(0, width - BLOCK + 1, BLOCK):
                 _mix_block(mixed, start)
             lows[source % window], highs[source % window] = _extremes(bits[source % window])
-        ready, low = row * stride + window, lows.min()
-        scale = max(highs.max() - low, f32(1e-20)) / f32(255)
+        ready, low, high = row * stride + window, lows[0], highs[0]
+        for tap in range(1, window):  # an array's own min and max take a second to compile
+            low, high = min(low, lows[tap]), max(high, highs[tap])
+        scale = max(high - low, f32(1e-20)) / f32(255)
         inverse = f32(1) / scale
         for tap in range(window):
             mixed, out = recent[(row * stride + tap) % window], codes[row, tap * width : (tap + 1) * width]
@@ -110,7 +112,7 @@ def rescale(products: NDArray[Any], ranges: Floats, columns: Floats, residual: F
     `columns` holds the weights' scales, their sums and the bias. An empty `residual` adds nothing.
     """
     scales, sums, bias = columns[0], columns[1], columns[2]
-    scaled, nothing = np.empty_like(bias), np.zeros_like(bias)
+    scaled, nothing = np.empty(len(bias), f32), np.zeros(len(bias), f32)
     for row in range(len(products)):
         scale, offset, product, output = ranges[row, 0], ranges[row, 1], products[row], out[row]
         added = residual[row] if len(residual) else nothing
