@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import torch
+from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
@@ -24,7 +25,7 @@ from asrkit.training.batching import PlannedBatch
 
 _JITTER_FRAMES = 20  # between independent changes of tempo: about a syllable
 _SPECTRAL_KNOTS = 5  # so that a change of the spectrum is smooth
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+_helper = register_jitable(error_model="numpy")  # only kernels can call it, which spares compiling a way in from Python
 
 
 class _Strengths(NamedTuple):
@@ -40,7 +41,7 @@ class _Strengths(NamedTuple):
     widest_time_mask: int
 
 
-@_compiled
+@_helper
 def _smooth_noise(size: int, knots: int, random: Generator) -> NDArray[np.float64]:
     """So many standard normal values, joined by straight lines."""
     noise, low, high, knot = np.empty(size), random.standard_normal(), random.standard_normal(), 0
@@ -52,20 +53,20 @@ def _smooth_noise(size: int, knots: int, random: Generator) -> NDArray[np.float6
     return noise
 
 
-@_compiled
+@_helper
 def _mask(size: int, widest: int, random: Generator) -> tuple[int, int]:
     width = int(random.random() * (widest + 1))
     start = int(random.random() * (size - width + 1))
     return start, start + width
 
 
-@_compiled
+@_helper
 def _stretch(source: Matrix, target: Matrix, jitter: float, random: Generator) -> None:
     """By linear interpolation, at a tempo that wanders."""
     last, tempos = len(source) - 1, _smooth_noise(len(target), len(target) // _JITTER_FRAMES + 2, random)
-    elapsed = np.zeros(len(target))
-    for frame in range(1, len(target)):
-        elapsed[frame] = elapsed[frame - 1] + np.exp(jitter * tempos[frame])
+    elapsed = np.empty(len(target))
+    for frame in range(len(target)):
+        elapsed[frame] = elapsed[frame - 1] + np.exp(jitter * tempos[frame]) if frame else 0.0
     for frame in range(len(target)):
         position = elapsed[frame] * last / max(elapsed[-1], 1e-9)
         below = min(int(position), last)
@@ -75,17 +76,16 @@ def _stretch(source: Matrix, target: Matrix, jitter: float, random: Generator) -
             row[column] = earlier[column] + (later[column] - earlier[column]) * share
 
 
-@_compiled
+@_helper
 def _change_spectrum(features: Matrix, strengths: _Strengths, random: Generator) -> None:
     """Each band becomes a mix of two neighbours, plus an offset. Deltas do the same, without the offset."""
     bands, bins, first = strengths.bands, strengths.mel_bins, strengths.bands - strengths.mel_bins
-    lower, upper = np.arange(bands).astype(np.uint32), np.arange(bands).astype(np.uint32)
-    of_lower, of_upper, offsets = np.ones(bands, np.float32), np.zeros(bands, np.float32), np.zeros(bands, np.float32)
-    scale, gain, level = (
-        1 + strengths.warp * (2 * random.random() - 1),
-        random.standard_normal(),
-        random.standard_normal(),
-    )
+    lower, upper, before = np.empty(bands, np.uint32), np.empty(bands, np.uint32), np.empty(bands, np.float32)
+    of_lower, of_upper, offsets = np.empty(bands, np.float32), np.empty(bands, np.float32), np.empty(bands, np.float32)
+    for band in range(first):
+        lower[band], upper[band], of_lower[band], of_upper[band], offsets[band] = band, band, 1, 0, 0
+    scale = 1 + strengths.warp * (2 * random.random() - 1)
+    gain, level = random.standard_normal(), random.standard_normal()
     bends, gains = _smooth_noise(bins, _SPECTRAL_KNOTS, random), _smooth_noise(bins, _SPECTRAL_KNOTS, random)
     levels = _smooth_noise(bins, _SPECTRAL_KNOTS, random)
     for index in range(bins):
@@ -96,8 +96,8 @@ def _change_spectrum(features: Matrix, strengths: _Strengths, random: Generator)
         offsets[band] = strengths.colour * (level + levels[index])
     for _ in range(strengths.frequency_masks):
         start, end = _mask(bands, strengths.widest_band_mask, random)
-        of_lower[start:end] = of_upper[start:end] = offsets[start:end] = 0
-    before = np.empty(bands, np.float32)
+        for band in range(start, end):
+            of_lower[band] = of_upper[band] = offsets[band] = 0
     for frame in range(len(features)):
         for start in range(0, features.shape[1], bands):
             row, is_static = features[frame, start : start + bands], np.float32(start == 0)
@@ -108,7 +108,7 @@ def _change_spectrum(features: Matrix, strengths: _Strengths, random: Generator)
                 row[band] = mixed + is_static * offsets[band]
 
 
-@_compiled
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _fill(
     sources: Matrix, targets: Matrix, lengths: NDArray[np.int64], strengths: _Strengths, random: Generator
 ) -> None:
