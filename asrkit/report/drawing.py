@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import matplotlib
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from asrkit.formats.xml_text import legal_in_xml
 from asrkit.records import SPACE
@@ -19,7 +21,6 @@ _STYLE = {
     "text.parse_math": False,  # users' text may hold $
     "svg.fonttype": "none",  # the browser's fonts cover more scripts than matplotlib's
     "svg.hashsalt": "asrkit",  # the same plot gives the same file
-    "font.family": ["DejaVu Sans", "sans-serif"],
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -42,6 +43,13 @@ def styled() -> Iterator[None]:
 
 def new_figure(height: float, width: float = WIDTH) -> Figure:
     return Figure((width, height), layout="constrained")
+
+
+def fix_layout(figure: Figure) -> None:
+    """While a figure has a layout engine, each saving draws it twice."""
+    FigureCanvasSVG(figure)  # so that text is measured as it will be shown
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
 
 
 def colour(index: int) -> str:

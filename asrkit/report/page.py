@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import asrkit
 from asrkit.records import Summary
-from asrkit.report.drawing import styled
+from asrkit.report.drawing import fix_layout, styled
 from asrkit.report.inspection import Inspection
 from asrkit.report.overview_plots import confusion_matrix, learning_curves, scores_plot
 from asrkit.report.utterance_plots import error_signal_plot, outputs_plot, trellis_plot
@@ -70,6 +70,7 @@ class PageWriter:
     def _picture(self, name: str, figure: Figure) -> str:
         """Write the plot's own file, and give what the page embeds."""
         path, svg = self.plot_directory / f"{name}.{self.plot_format}", io.BytesIO()
+        fix_layout(figure)
         figure.savefig(svg, format="svg", metadata={"Date": None})
         if self.plot_format == "svg":
             path.write_bytes(svg.getvalue())
