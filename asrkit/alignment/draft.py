@@ -118,10 +118,8 @@ class Draft:
                     unlisted.update(reading.unlisted)
             text = "".join(part.text or "" for part in parts)
             if text and own:
-                confidence = sum(spoken[index].confidence for index in range(first, end) if index in spoken) / len(
-                    parts
-                )
-                words.append(AlignedWord(text, own[0].start, own[-1].end, round(confidence, 3), "aligned"))
+                total = sum(spoken[index].confidence for index in range(first, end) if index in spoken)
+                words.append(AlignedWord(text, own[0].start, own[-1].end, round(total / len(parts), 3), "aligned"))
             elif text:
                 unspoken += [len(words)] * any(part.should_be_spoken for part in parts)
                 words.append(AlignedWord(text, None, None, 0.0, "missing"))

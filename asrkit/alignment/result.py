@@ -1,15 +1,10 @@
 """A transcript with its times, and its forms as text."""
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from asrkit.formats.ctm import ctm_lines
-from asrkit.formats.eaf_writing import eaf_text
-from asrkit.formats.subtitles import phrases, srt_text, vtt_text
-from asrkit.records import AlignmentFormat, Interval
-lazy from asrkit.formats.textgrid import textgrid_text
+from asrkit.recognition.timed_text import TimedText
+from asrkit.records import Interval
 
 
 class AlignedWord(NamedTuple):
@@ -34,9 +29,7 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AlignedText:
-    audio: str
-    duration: float  # seconds
+class AlignedText(TimedText):
     words: list[AlignedWord]
     phones: list[AlignedPhone]
     untranscribed: list[Gap]
@@ -91,18 +84,3 @@ class AlignedText:
         if shown and waiting:
             shown[-1] = shown[-1]._replace(label=" ".join([shown[-1].label, *waiting]))
         return shown
-
-    def formatted(self, form: AlignmentFormat, name: str = "audio", directory: Path | None = None) -> str:
-        """A whole file's content. `name` is the recording's id in CTM, and `directory` where an ELAN file will lie."""
-        if form == "json":
-            return f"{json.dumps(self.as_dict(), ensure_ascii=False)}\n"
-        if form == "ctm":
-            return "".join(f"{line}\n" for line in ctm_lines({name: self.word_intervals}))
-        if form == "eaf":
-            audio = Path(self.audio)
-            return eaf_text(
-                {"": {"text": phrases(self._subtitled()), **self.tiers}}, audio if audio.is_file() else None, directory
-            )
-        if form == "textgrid":
-            return textgrid_text(self.tiers, 0.0, self.duration)
-        return {"srt": srt_text, "vtt": vtt_text}[form](self._subtitled(), self.duration)

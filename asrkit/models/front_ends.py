@@ -12,7 +12,7 @@ from torch.nn import functional
 from asrkit.config import FeatureConfig, ModelConfig
 from asrkit.models.layers import activation, keep_variance, start_from_own_frame
 from asrkit.models.noise import Dropout
-from asrkit.models.padding import frame_mask, strided_length
+from asrkit.models.padding import masked, strided_length
 
 
 class FrontEnd(nn.Module):
@@ -62,7 +62,7 @@ class ConvFrontEnd(FrontEnd):
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
         maps = self.first(_as_maps(features, self.first.in_channels)).relu_()
-        maps = maps * frame_mask(strided_length(lengths, self.first_stride), maps.shape[2])[:, None].to(maps.dtype)
+        maps = masked(maps, strided_length(lengths, self.first_stride), dim=2)
         projected: Tensor = self.projection(_as_frames(self.second(maps).relu_()))
         return projected
 
@@ -92,8 +92,7 @@ class DeepConvFrontEnd(FrontEnd):
         self.width = maps * strided_length(features.static_dimension, self.POOL[1])
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
-        maps = _as_maps(features, self.orders)
-        mask = frame_mask(strided_length(lengths, self.stride), strided_length(maps.shape[2], self.stride))[:, None]
+        maps, lengths = _as_maps(features, self.orders), strided_length(lengths, self.stride)
         for layer in self.layers:
-            maps = layer(maps) * mask
+            maps = masked(layer(maps), lengths, dim=2)
         return _as_frames(maps)

@@ -46,8 +46,9 @@ class DepthwiseConv(nn.Conv2d):
         # before or after their sounds, and on a small corpus it never recovers.
         nn.init.dirac_(self.weight, groups=width).data.mul_(0.5)
 
-    def normalised(self, masked: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+    def normalised(self, hidden: Tensor, norm: nn.BatchNorm2d) -> Tensor:
+        """`hidden` is zero past each length."""
         # oneDNN is twice as quick down a column as along a row.
-        image, kernels = masked[:, :, None].permute(0, 3, 1, 2), self.weight.view(self.groups, 1, -1, 1)
+        image, kernels = hidden[:, :, None].permute(0, 3, 1, 2), self.weight.view(self.groups, 1, -1, 1)
         mixed: Tensor = norm(functional.conv2d(image, kernels, self.bias, padding="same", groups=self.groups))
         return mixed.permute(0, 2, 3, 1).squeeze(2)

@@ -17,9 +17,10 @@ def frame_mask(lengths: Tensor, frames: int) -> Tensor:
     return (torch.arange(frames, device=lengths.device) < lengths[:, None])[..., None]
 
 
-def masked(values: Tensor, lengths: Tensor) -> Tensor:
-    """(utterances, frames, width), with zeros past each length. A product of two types is far slower."""
-    return values * frame_mask(lengths, values.shape[1]).to(values.dtype)
+def masked(values: Tensor, lengths: Tensor, dim: int = 1) -> Tensor:
+    """(utterances, ...) with frames along `dim`, and zeros past each length. A product of two types is far slower."""
+    shape = [size if axis in (0, dim) else 1 for axis, size in enumerate(values.shape)]
+    return values * frame_mask(lengths, values.shape[dim]).to(values.dtype).view(shape)
 
 
 def reordered(values: Tensor, frames: Tensor) -> Tensor:

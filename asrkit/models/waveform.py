@@ -17,7 +17,7 @@ from asrkit.features.framing import PREEMPHASIS
 from asrkit.features.mel import mel_edges, to_hertz
 from asrkit.models.front_ends import FrontEnd
 from asrkit.models.noise import Dropout
-from asrkit.models.padding import frame_mask, strided_length
+from asrkit.models.padding import masked, strided_length
 
 _ENVELOPE_RATE = 400  # Hz: a filter's energy changes slowly, so it is computed about this often
 _ENERGY_FLOOR = 1e-6  # relative to the waveform's variance
@@ -33,10 +33,6 @@ def _mel_spaced_taps(filters: int, width: int, sample_rate: int) -> Tensor:
     spreads = math.sqrt(math.log(2)) / (math.pi * (edges[2:] - edges[:-2]) / 2)
     taps = np.hanning(width + 2)[1:-1] * np.exp(-((seconds / spreads) ** 2) / 2 + 2j * math.pi * edges[1:-1] * seconds)
     return torch.from_numpy(np.concatenate([taps.real, taps.imag])).float()[:, None]
-
-
-def _masked(maps: Tensor, lengths: Tensor) -> Tensor:
-    return maps * frame_mask(lengths, maps.shape[2]).mT
 
 
 class _Filterbank(nn.Module):
@@ -56,9 +52,9 @@ class _Filterbank(nn.Module):
         windows = (padded[:, 1:] - PREEMPHASIS * padded[:, :-1]).unfold(1, width, self.hop)
         with torch.autocast(samples.device.type, enabled=False):  # bfloat16's rounding would drown the quiet bands
             responses = windows.contiguous() @ (self.taps[:, 0].T / _TAP_SCALE)
-        energies = _masked(torch.add(*responses.square().chunk(2, dim=2)).mT, lengths // self.hop)
+        energies = masked(torch.add(*responses.square().chunk(2, dim=2)).mT, lengths // self.hop, dim=2)
         smoothed = functional.avg_pool1d(energies, hops + hops // 2 * 2, hops, padding=hops // 2)
-        output: Tensor = self.norm(_masked((smoothed + _ENERGY_FLOOR).log(), lengths // self.pool))
+        output: Tensor = self.norm(masked((smoothed + _ENERGY_FLOOR).log(), lengths // self.pool, dim=2))
         return output
 
 
@@ -99,6 +95,6 @@ class WaveformFrontEnd(FrontEnd):
         maps = functional.pad(maps, (0, -maps.shape[2] % self.shift))
         lengths = strided_length(lengths, self.stride) * self.shift
         for block, pool in zip(self.blocks, self.pools, strict=True):
-            maps = _masked(block(maps, lengths), lengths := lengths // pool)
+            maps = masked(block(maps, lengths), lengths := lengths // pool, dim=2)
         output: Tensor = self.dropout(maps.mT)
         return output

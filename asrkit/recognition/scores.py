@@ -1,6 +1,6 @@
 """Running a model over many utterances."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from asrkit.features.normalisation import NormalisedFeatures
 from asrkit.features.store import Matrix
@@ -26,12 +26,17 @@ def batches_of(model: AcousticModel, features: NormalisedFeatures, utterances: I
     return [ordered[batch.start : batch.stop] for batch in batches]
 
 
+def batch_scores(model: AcousticModel, features: NormalisedFeatures, batch: Sequence[str]) -> dict[str, Matrix]:
+    """For one of `batches_of`: each utterance's (frames, outputs) log-probabilities in float32."""
+    if model.training:
+        model.eval()
+    inputs, lengths = features.batch(batch, bucketed(features.frames(batch[-1])))
+    return dict(zip(batch, model.score_batch(inputs, lengths), strict=True))
+
+
 def log_probabilities(
     model: AcousticModel, features: NormalisedFeatures, utterances: Iterable[str]
 ) -> Iterator[tuple[str, Matrix]]:
-    """Each utterance with its (frames, outputs) log-probabilities in float32, shortest first."""
-    if model.training:
-        model.eval()
-    for names in batches_of(model, features, utterances):
-        inputs, lengths = features.batch(names, bucketed(features.frames(names[-1])))
-        yield from zip(names, model.score_batch(inputs, lengths), strict=True)
+    """For any number of utterances, shortest first."""
+    for batch in batches_of(model, features, utterances):
+        yield from batch_scores(model, features, batch).items()

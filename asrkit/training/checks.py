@@ -14,7 +14,7 @@ from asrkit.ctc.loss import utterance_losses
 from asrkit.ctc.targets import Targets
 from asrkit.errors import AsrkitError
 from asrkit.models.acoustic import AcousticModel
-from asrkit.recognition.scores import batches_of, log_probabilities
+from asrkit.recognition.scores import batch_scores, batches_of
 from asrkit.records import Metric
 from asrkit.scoring.error_rate import Conventions, score_transcripts
 from asrkit.search.best_path import best_path
@@ -32,10 +32,8 @@ def check_against_reference(logits: Tensor, targets: Targets) -> None:
     losses = utterance_losses(ours, targets, from_logits=True)
     labels, label_counts, frame_counts = map(torch.from_numpy, targets[:3])
     expected = functional.ctc_loss(exact.log_softmax(2), labels, frame_counts, label_counts, targets.blank, "none")
-    (gradient,), (expected_gradient,) = (
-        torch.autograd.grad(losses.values.sum(), ours),
-        torch.autograd.grad(expected.sum(), exact),
-    )
+    (gradient,) = torch.autograd.grad(losses.values.sum(), ours)
+    (expected_gradient,) = torch.autograd.grad(expected.sum(), exact)
     loss_error = ((losses.values.cpu() - expected).abs() / expected.clamp(min=1)).max().item()
     gradient_error = ((gradient.cpu() - expected_gradient).norm() / expected_gradient.norm().clamp(min=1)).item()
     kernel = f"cuDNN took {losses.on_cudnn} of {len(expected)} utterances" if ours.is_cuda else "Numba on the CPU"
@@ -63,7 +61,7 @@ def evaluate(model: AcousticModel, dev: DevSet, team: Team, threads: Threads) ->
 
     def judge(batch: list[str]) -> dict[str, _Judged]:
         found = {}
-        for key, log_probs in log_probabilities(model, dev.features, batch):
+        for key, log_probs in batch_scores(model, dev.features, batch).items():
             labels, spans, _ = best_path(log_probs, topology)
             loss = -forward_backward(log_probs, topology.graph(with_loss[key].labels))[0] if key in with_loss else 0.0
             found[key] = _Judged(model.units.words(labels), len(log_probs), sum(s.end - s.start for s in spans), loss)

@@ -15,7 +15,7 @@ from asrkit.ctc.loss import Losses, utterance_losses
 from asrkit.ctc.viterbi import viterbi
 from asrkit.models.acoustic import AcousticModel
 from asrkit.models.padding import masked
-from asrkit.recognition.scores import batches_of, log_probabilities
+from asrkit.recognition.scores import batch_scores, batches_of
 from asrkit.training.batching import PlannedBatch
 from asrkit.training.checks import check_against_reference
 from asrkit.training.examples import Example, TrainingSet, targets_of
@@ -60,7 +60,7 @@ class Criterion:
         model, features = self.model, self.training.features
         examples = {example.id: example for example in self.training.examples}
         for batch in self.team.share(batches_of(model, features, examples)):
-            for key, log_probs in log_probabilities(model, features, batch):
+            for key, log_probs in batch_scores(model, features, batch).items():
                 graph = model.topology.graph(examples[key].labels)
                 yield key, bounds_of_path(graph, viterbi(log_probs, graph)[1], model.frame_offset, model.frame_shift)
 

@@ -51,10 +51,8 @@ def with_given_times(
     timed, unusable = [], {}
     for example in examples:
         intervals = sorted(given.get(example.id, ()), key=lambda interval: interval.start)
-        times, seconds = (
-            _token_times(intervals, transcripts[example.id], model.units),
-            example.frames / model.input_rate,
-        )
+        times = _token_times(intervals, transcripts[example.id], model.units)
+        seconds = example.frames / model.input_rate
         if times is None:
             unusable[example.id] = _OTHER_LABELS if intervals else "not in the alignment"
         elif not all(0 <= interval.start <= interval.end for interval in intervals):

@@ -33,19 +33,17 @@ def check_fit(earlier: AcousticModel, config: Config) -> None:
         raise AsrkitError(f"the model to start from has {name_some(changes)}, which the new one must keep")
 
 
+def _output_layout(model: AcousticModel) -> tuple[object, ...]:
+    return model.units.kind, model.topology.kind, model.topology.required, model.topology.has_filler
+
+
 @torch.no_grad()
 def transfer(earlier: AcousticModel, model: AcousticModel) -> None:
     """Everything below the output layer, and there the rows of the units that both have."""
     dropped = ("head.1.", "prior") + ("normalisation",) * bool(model.pretrained)
     weights = {name: tensor for name, tensor in earlier.state_dict().items() if not name.startswith(dropped)}
     model.load_state_dict(weights, strict=False)
-    old, new = earlier.topology, model.topology
-    if (earlier.units.kind, old.kind, old.required, old.has_filler) == (
-        model.units.kind,
-        new.kind,
-        new.required,
-        new.has_filler,
-    ):
+    if _output_layout(earlier) == _output_layout(model):
         shared = [token for token in model.units.ids if token in earlier.units.ids]
         source, target = (
             torch.from_numpy(one.topology.columns[[one.units.blank, *map(one.units.ids.__getitem__, shared)]]).flatten()
