@@ -187,7 +187,16 @@ def mean_error(speech, results):
     return score["mean_error_ms"]
 
 
-def test_real_boundaries_are_near_the_phoneticians(speech, aligner, tmp_path):
+def test_real_boundaries_are_near_the_phoneticians(speech, aligner, tmp_path, monkeypatch):
+    score, heard = aligner.model.score_waveforms, {}
+
+    def score_each_once(waveforms):
+        """The network is nearly all of the cost, and two of these hear the same audio."""
+        if new := [samples for samples in waveforms if samples.tobytes() not in heard]:
+            heard.update(zip((samples.tobytes() for samples in new), score(new), strict=True))
+        return [heard[samples.tobytes()] for samples in waveforms]
+
+    monkeypatch.setattr(aligner.model, "score_waveforms", score_each_once)
     pairs = [(item.audio, text) for item, text in speech]
     assert mean_error(speech, aligner.align_each(pairs)) < 17
     assert mean_error(speech, asrkit.Aligner("builtin").align_each(pairs)) < 17

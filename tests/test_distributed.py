@@ -1,7 +1,6 @@
-"""Training in two processes under torchrun, by gloo on loopback."""
+"""Training in two processes under torchrun or with its variables, by gloo on loopback."""
 
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -26,27 +25,47 @@ from asrkit.training.sizing import Sizing
 from asrkit.training.workers import Team, joined_team
 
 BATCHES_AND_PARTS = [(7, 2), (1, 2), (6, 5)]  # uneven; too few to go round; several parts a process
+ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "OMP_NUM_THREADS": "1"}
+KILLED_IN_EPOCH_FOUR = f"""
+import os, signal
+from interruptions import interrupted
+with interrupted(epoch=4, batch=1 if os.environ["RANK"] == "1" else None, number=signal.SIGKILL):
+    exec({EAGER!r})
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def python(*arguments, **variables):
+    command, environment = [sys.executable, *map(str, arguments)], os.environ | ENVIRONMENT | variables
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    return subprocess.Popen(command, env=environment, cwd=Path(__file__).parent, **pipes)
 
 
 def torchrun(*arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address, *map(str, arguments)]
-    environment = os.environ | {
-        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
-        "OMP_NUM_THREADS": "1",
-    }
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8", env=environment)
+    address = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    return python("-m", "torch.distributed.run", "--nproc-per-node=2", *address, *arguments)
 
 
-def finished(process):
+def two_workers(*arguments):
+    """As torchrun starts them, without waiting for it to import torch too."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    return [python(*arguments, RANK=rank, **shared) for rank in "01"]
+
+
+def finished(*processes, statuses=None):
+    """The first one's output and messages."""
     try:
-        out, err = process.communicate(timeout=180)
+        outputs = [process.communicate(timeout=180) for process in processes]
     finally:
-        process.terminate()
-    assert process.returncode == 0, err
-    return out, err
+        for process in processes:
+            process.terminate()
+    assert [process.returncode for process in processes] == (statuses or [0] * len(processes)), outputs
+    return outputs[0]
 
 
 def trainer_and_batch(exp, team, utterances, parts):
@@ -81,7 +100,7 @@ def test_the_parts_of_one_process_sum_to_the_joint_batchs_gradient(trained, monk
 
 
 def test_two_processes_gradients_equal_one_processs_on_the_joint_batch(trained):
-    finished(torchrun(__file__, trained))
+    finished(*two_workers(__file__, trained))
     for utterances, parts in BATCHES_AND_PARTS:
         expected = plain_gradient(*trainer_and_batch(trained, Team(torch.device("cpu")), utterances, 1))
         for rank in range(2):
@@ -89,24 +108,17 @@ def test_two_processes_gradients_equal_one_processs_on_the_joint_batch(trained):
             torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
 
 
-def test_a_killed_workers_run_resumes_to_an_unbroken_ones_weights(cli, trained, tmp_path):
+def test_a_killed_workers_run_resumes_to_an_unbroken_ones_weights(cli, trained):
     # The last batch of each epoch has one utterance for two processes. Priors and rounds need their messages too.
-    settings = [*TINY_MODEL, "training.batch_utterances=47", "criterion.kind=viterbi", "training.epochs=30"]
-    command = ["train", trained, *settings, "--device", "cpu"]
+    settings = ["training.batch_utterances=47", "criterion.kind=viterbi", "criterion.rounds=3", "training.epochs=6"]
+    command = ["train", trained, *TINY_MODEL, *settings, "--device", "cpu"]
     out, err = finished(torchrun("-m", "asrkit", *command, "--name", "unbroken"))
-    assert (out.count("Wrote"), err.count("epoch 30/30")) == (1, 1)
+    assert (out.count("Wrote"), err.count("epoch 6/6")) == (1, 1)
 
-    (tmp_path / "eager.py").write_text(
-        f"import os\nos.write(2, f'worker {{os.environ[\"RANK\"]}} is {{os.getpid()}}\\n'.encode()){EAGER}"
-    )
-    with torchrun(tmp_path / "eager.py", *command, "--name", "killed") as process:
-        lines = iter(process.stderr)
-        worker = next(found for line in lines if (found := re.match(r"worker 1 is (\d+)", line)))
-        next(line for line in lines if line.startswith("epoch  3/"))
-        os.kill(int(worker[1]), signal.SIGKILL)
-        process.communicate(timeout=180)
-    assert process.returncode != 0
-    assert "Resuming after epoch" in finished(torchrun("-m", "asrkit", *command, "--name", "killed"))[1]
+    command_to_kill = [*command, "--name", "killed"]
+    workers = two_workers("-c", KILLED_IN_EPOCH_FOUR, *command_to_kill)
+    assert "lost contact with another" in finished(*workers, statuses=[1, -signal.SIGKILL])[1]
+    assert "Resuming after epoch" in finished(*two_workers("-m", "asrkit", *command_to_kill))[1]
     assert weights(trained, "killed") == weights(trained, "unbroken")
 
     # One thread, as each worker has. More would round differently, which can move a boundary at each realignment.

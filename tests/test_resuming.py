@@ -49,15 +49,16 @@ def test_a_signal_saves_inside_the_epoch(cli, trained, number):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
-def test_sigkill_at_any_moment(trained):
-    command = [sys.executable, "-c", EAGER, "train", trained, "--name", "killed", "--device", "cpu", *TINY_MODEL]
+def test_sigkill_at_any_moment(cli, trained):
+    arguments = ["train", trained, "--name", "killed", "--device", "cpu", *TINY_MODEL]
+    command = [sys.executable, "-c", EAGER, *arguments]
     for delay in 0.0, 0.07:
         with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
             next(line for line in process.stderr if line.startswith("epoch"))
             time.sleep(delay)
             process.kill()
         assert process.returncode == -signal.SIGKILL
-    assert "Resuming" in subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stderr
+    assert "Resuming" in cli(*arguments).err
     assert weights(trained, "killed") == weights(trained, "default")
     assert metrics(trained, "killed") == metrics(trained, "default")
 
