@@ -10,7 +10,8 @@ from typing import Any, Protocol, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
@@ -32,7 +33,7 @@ class Decorator(Protocol):
     def __call__[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
 
 
-class _CompilationNotice(event.Listener):
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
     """Explains a long wait, once. Compilations nest, and Numba runs only one at a time."""
 
     def __init__(self) -> None:
@@ -40,7 +41,7 @@ class _CompilationNotice(event.Listener):
         self._waited, self._has_told = 0.0, False
 
     def on_start(self, compilation: Any) -> None:
-        if self._starts or compilation.data["dispatcher"].py_func.__module__.startswith("asrkit."):
+        if self._starts or str(compilation.data["dispatcher"].py_func.__module__).startswith("asrkit."):
             self._starts.append(time.monotonic())
 
     def on_end(self, _: Any) -> None:
@@ -58,7 +59,7 @@ class _CompilationNotice(event.Listener):
 event.register("numba:compile", _CompilationNotice())
 
 
-class _QuickCache(FunctionCache):
+class _QuickCache(FunctionCache):  # type: ignore[misc]
     """Numba imports its whole compiler before it looks in the cache. Stored code needs only the runtime."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -66,7 +67,7 @@ class _QuickCache(FunctionCache):
         return self._load_overload(signature, context)
 
 
-class _Helper(CPUDispatcher):
+class _Helper(CPUDispatcher):  # type: ignore[misc]
     """Compiled once for each set of types, and with no wrapper for Python, which runs the source instead."""
 
     def __call__(self, *arguments: Any) -> Any:
@@ -119,10 +120,29 @@ def mix(seed: np.uint64, value: Any) -> np.uint64:
     return mixed ^ (mixed >> _HALF)
 
 
+@numba.extending.intrinsic
+def prefetch(_: Any, table: Any, slot: Any) -> Any:
+    """Have the processor start to fetch table[slot], which is wanted soon."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.gep(context.make_array(table)(context, builder, values[0]).data, [values[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        to_read_data_and_keep = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *to_read_data_and_keep])
+
+    return numba.void(table, numba.intp), generate
+
+
+@inlined
+def first_slot(table: Records, key: np.uint64) -> np.int64:
+    return np.int64((((key * MULTIPLIER) >> _HALF) * np.uint64(len(table))) >> _HALF)
+
+
 @inlined
 def slot_of(table: Records, key: np.uint64) -> int:
     """Where the key is, or else the free slot for it. A free slot has key 0, and a table is never full."""
-    slot = np.int64((((key * MULTIPLIER) >> _HALF) * np.uint64(len(table))) >> _HALF)
+    slot = first_slot(table, key)
     while table[slot].key != key and table[slot].key != 0:
         slot = slot + 1 if slot + 1 < len(table) else np.int64(0)
     return int(slot)
