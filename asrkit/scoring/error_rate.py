@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
@@ -81,9 +81,10 @@ def _fewest_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[
         said, heard = ([numbers[token] for token in side] for side in (reference, hypothesis))
         opening = Levenshtein.normalized_distance(said[:_LONG_TRANSCRIPT], heard[:_LONG_TRANSCRIPT])
         edits = Levenshtein.editops(said, heard, score_hint=round(1.25 * opening * len(said)))
+    listed: list[Any] = edits.as_list()  # quicker than its items, and wrongly typed
     return len(reference), [
         (None if kind == "insert" else reference[source], None if kind == "delete" else hypothesis[target])
-        for kind, source, target in edits.as_list()
+        for kind, source, target in listed
     ]
 
 

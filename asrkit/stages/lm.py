@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from asrkit.config import TrainingConfig
 from asrkit.console import inform
-from asrkit.corpora.splits import split
 from asrkit.errors import AsrkitError
 from asrkit.experiment import ARPA_FILE
 from asrkit.formats.arpa import write_arpa
@@ -18,6 +16,8 @@ from asrkit.search.language_model import END, START, UNKNOWN, LanguageModel
 from asrkit.stages.fingerprints import text_digest
 from asrkit.stages.workspace import StageResult, Workspace, produce, warn_left_out
 from asrkit.text.inventory import NO_INVENTORY, NO_NOISE, Inventory, NoiseMarkers
+lazy from asrkit.config import TrainingConfig
+lazy from asrkit.corpora.splits import split
 
 Sentences = Iterable[Sequence[str]]
 _LINES_CHECKED = 200
