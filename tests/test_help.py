@@ -101,6 +101,12 @@ def test_fish_completes_files_beside_presets(run, tmp_path):
     assert {line.split("\t")[0] for line in offered} == {"bilingual.yaml", "bilstm", "bilstm-full"}
 
 
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
+def test_a_new_zsh_has_the_completion_function(run):
+    run("asrkit", "--install-completion", "zsh")
+    assert "zsh_complete" in run("zsh", "-c", "source ~/.zshrc; functions $_comps[asrkit]").stdout
+
+
 def test_the_script_can_be_shown_without_being_installed(run, tmp_path):
     assert run("asrkit", "--show-completion", SHELL="/bin/zsh").stdout.startswith("#compdef asrkit")
     assert not list(tmp_path.iterdir())

@@ -7,10 +7,12 @@ from pathlib import Path
 import click
 lazy from click.shell_completion import get_completion_class
 
+_START_ZSH_COMPLETION = "(( $+functions[compdef] )) || { autoload -Uz compinit; compinit; }"
 # Under the home directory: the script, and the start-up file that must load it, with the line that does.
+# zsh could autoload the script instead, but then ignores the second Tab of each session.
 _PLACES = {
     "bash": (".bash_completions/asrkit.sh", (".bashrc", "source ~/.bash_completions/asrkit.sh")),
-    "zsh": (".zfunc/_asrkit", (".zshrc", "fpath+=~/.zfunc; autoload -Uz compinit; compinit")),
+    "zsh": (".zfunc/_asrkit", (".zshrc", f"{_START_ZSH_COMPLETION}; source ~/.zfunc/_asrkit")),
     "fish": (".config/fish/completions/asrkit.fish", None),
 }
 

@@ -42,7 +42,7 @@ class _Pipeline(click.Group):
     cls=_Pipeline,
     commands=[transcribe, prep, features, train, lm, decode, align, score, compare, report, export, status],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
-    epilog=examples("transcribe talk.mp3", "prep demo exp", "train exp", "decode exp", "score exp"),
+    epilog=examples("transcribe talk.mp3", "prep demo exp", "train exp -c demo", "decode exp", "score exp"),
 )
 @click.version_option(asrkit.__version__, message="%(prog)s %(version)s")
 @completion.install
@@ -64,7 +64,7 @@ def _explanation(error: Exception) -> str | None:
 
 
 def main() -> None:
-    gc.set_threshold(200_000, 100)  # loading torch or a large table makes millions of objects, none of them garbage
+    gc.set_threshold(700_000, 100)  # torch and Numba load half a million objects, and tables more, but little garbage
     atexit.register(gc.freeze)  # or the interpreter would search them all for garbage on its way out
     if isinstance(sys.stdout, io.TextIOWrapper):  # transcripts may hold letters that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
