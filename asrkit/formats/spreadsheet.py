@@ -1,10 +1,9 @@
 """CSV, TSV and JSON Lines, as rows of named cells."""
 
 import csv
-import io
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +15,14 @@ from asrkit.formats.lines import read_text
 
 _DELIMITERS = "\t,;|"
 _MOST_TITLE_LINES = 20
+_WORD_GAP = re.compile(r"[\s_-]+")
 _QUOTED_WITH_QUOTES = re.compile(r'"((?:[^"]*+"")++[^"]*+)"')
 # A quotation mark that opens a sentence and is never closed takes the rows below into its cell.
 _ANOTHER_ROW = re.compile(rf"\t|\S(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b", re.IGNORECASE)
 _NEVER_QUOTED = "client_id"  # Common Voice's column: there a quotation mark belongs to the sentence
 
 _Cells = tuple[int, list[str]]  # a row, after the number of its first line
+_HeaderTest = Callable[[Sequence[str]], bool]
 
 
 class Sheet(NamedTuple):
@@ -31,7 +32,7 @@ class Sheet(NamedTuple):
 
 
 def column_name(written: str) -> str:
-    return re.sub(r"[\s_-]+", "_", written.strip().casefold())
+    return _WORD_GAP.sub("_", written.strip().casefold())
 
 
 def _read_json_lines(path: Path, lines: Iterable[str]) -> Sheet:
@@ -48,11 +49,11 @@ def _read_json_lines(path: Path, lines: Iterable[str]) -> Sheet:
     return Sheet(sorted(set(names.values())), rows, problems)
 
 
-def _find_header(path: Path, text: str, is_header: Callable[[Sequence[str]], bool]) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, lines: Sequence[str], is_header: _HeaderTest) -> tuple[int, str, list[str]]:
     """Its line's number, the delimiter and the columns. Failing one that passes, the first line with the most cells."""
     candidates = [
         (number, delimiter, list(map(column_name, cells)))
-        for number, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_LINES), start=1)
+        for number, line in enumerate(lines[:_MOST_TITLE_LINES], start=1)
         for delimiter in _DELIMITERS
         for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     ]
@@ -93,7 +94,7 @@ def _literal_rows(lines: Sequence[str], first: int) -> Iterator[_Cells]:
         yield number, list(map(unquoted, line.split("\t"))) if '""' in line else line.split("\t")
 
 
-def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet:
+def read_sheet(path: Path, is_header: _HeaderTest) -> Sheet:
     """The content tells the format. `is_header` tells the columns' names from a title above them."""
     text = read_text(path)
     if re.match(r'\s*\{\s*"', text):
@@ -101,8 +102,8 @@ def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet:
     if re.match(r"\s*\[\s*\{", text):
         raise AsrkitError(f"{path} is one JSON list; write an object a line, as `jq -c '.[]'` does")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    header, delimiter, columns = _find_header(path, text, is_header)
-    lines = text.split("\n")[header:]
+    header, delimiter, columns = _find_header(path, lines := text.split("\n"), is_header)
+    del lines[:header]
     problems: list[str] = []
     is_literal = delimiter == "\t" and _NEVER_QUOTED in columns and f'"{_NEVER_QUOTED}"' not in text
     found = [] if is_literal else list(_quoted_rows(path, lines, header + 1, delimiter, problems))
@@ -111,7 +112,7 @@ def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet:
 
     rows = []
     for number, cells in found:
-        if any(cell.strip() for cell in cells[len(columns) :]):
+        if len(cells) > len(columns) and any(map(str.strip, cells[len(columns) :])):
             cause = f"it has {len(cells)} cells, but the header has {len(columns)}"
             problems.append(f"{path}, line {number}: {cause}; put quotation marks round text that holds {delimiter!r}")
         elif any(map(str.strip, cells)) and not _repeats(cells, columns):
@@ -121,4 +122,4 @@ def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet:
 
 def _repeats(cells: Sequence[str], columns: Sequence[str]) -> bool:
     """Whether a row is the header again, as where two tables were joined."""
-    return all(column_name(cell) == column for cell, column in zip(cells, columns, strict=False))
+    return all(map(operator.eq, map(column_name, cells), columns, strict=False))

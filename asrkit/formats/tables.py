@@ -1,6 +1,5 @@
 """Kaldi's tables: a key and the rest of its line, sorted by key."""
 
-import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -67,18 +66,28 @@ def raise_at_lines(path: Path, problems: Mapping[str, str]) -> None:
         raise_problems(f"{path}, line {lines[key]}: {problem}" for key, problem in problems.items())
 
 
+class _OneOfEach(dict[str, str]):
+    """Gives equal strings as one object, and is quicker than `sys.intern`."""
+
+    def __missing__(self, text: str) -> str:
+        self[text] = text
+        return text
+
+
 def read_transcripts(path: Path, problems: list[str] | None = None) -> Transcripts:
     """Equal words are one object, or a large corpus's would take gigabytes."""
-    return {key: list(map(sys.intern, split_words(text))) for key, text in read_table(path, problems).items()}
+    shared = _OneOfEach().__getitem__
+    return {key: list(map(shared, split_words(text))) for key, text in read_table(path, problems).items()}
 
 
 def read_speakers(path: Path, problems: list[str] | None = None) -> dict[str, str]:
     table = read_table(path, problems)
     names = {value: split_words(value) for value in set(table.values())}
-    wrong = (key for key, value in table.items() if len(names[value]) != 1)
-    with _reporting(problems):
-        raise_at_lines(path, dict.fromkeys(wrong, "expected an utterance id and one speaker id"))
-    return {key: (names[value] or [key])[0] for key, value in table.items()}
+    if wrong := {value for value, words in names.items() if len(words) != 1}:
+        with _reporting(problems):
+            keys = (key for key, value in table.items() if value in wrong)
+            raise_at_lines(path, dict.fromkeys(keys, "expected an utterance id and one speaker id"))
+    return {key: names[value][0] if value else key for key, value in table.items()}
 
 
 def read_phone_map(path: Path) -> PhoneMap:
@@ -91,7 +100,7 @@ def read_phone_map(path: Path) -> PhoneMap:
 
 def table_lines(table: Mapping[str, str]) -> Iterable[str]:
     """Python's order of strings is the C locale's order of their UTF-8 bytes, which Kaldi requires."""
-    return (f"{key} {table[key]}" if table[key] else key for key in sorted(table))
+    return (f"{key} {value}" if (value := table[key]) else key for key in sorted(table))
 
 
 def write_table(path: Path, table: Mapping[str, str]) -> None:
