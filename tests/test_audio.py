@@ -14,11 +14,12 @@ from audio_files import DIFF0, DIFF1, DIFF2, DIFF3, write_media, write_shortened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from msgspec.structs import replace
 
 from asrkit.corpora.demo import example_speech
 from asrkit.errors import AsrkitError
 from asrkit.formats import audio, media
-from asrkit.formats.audio import audio_length, inspect_audio, read_audio, read_blocks
+from asrkit.formats.audio import audio_length, inspect_audio, inspect_usual_content, read_audio, read_blocks
 
 RATE = 16000
 _SPEECH = np.concatenate(example_speech(30))
@@ -114,7 +115,13 @@ def test_lossless_forms_give_the_samples_and_one_signature(files, form):
     np.testing.assert_array_equal(channels_of(files[form]), STEREO)
     np.testing.assert_allclose(read_audio(files[form])[0], STEREO.mean(axis=1), atol=1e-7)
     facts = inspect_audio(files[form])
-    assert (*facts[:3], facts.is_plain_wav, facts.is_silent) == (len(PCM), RATE, 2, form == "wav", False)
+    assert (facts.samples, facts.rate, facts.channels, facts.is_plain_wav, facts.is_silent) == (
+        len(PCM),
+        RATE,
+        2,
+        form == "wav",
+        False,
+    )
     assert facts.signature == inspect_audio(files["wav"]).signature != inspect_audio(files["wav"], 2).signature
 
 
@@ -153,7 +160,7 @@ def test_blocks_have_one_size_and_make_the_whole(files, form, monkeypatch):
     np.testing.assert_array_equal(np.concatenate(blocks), read_audio(files[form], channel=1)[0])
 
 
-@pytest.mark.parametrize(("codec", "container"), [("aac", "mp4"), ("aac", "adts"), ("flac", "matroska")])
+@pytest.mark.parametrize(("codec", "container"), [("aac", "adts"), ("flac", "matroska")])
 def test_a_late_segment_decodes_only_what_is_near_it(tmp_path, monkeypatch, codec, container):
     path = write_media(tmp_path / "long", np.tile(STEREO[:, :1], (4, 1)), 8000, codec, container)
     audio_length(path)
@@ -166,6 +173,39 @@ def test_a_late_segment_decodes_only_what_is_near_it(tmp_path, monkeypatch, code
     monkeypatch.setattr(media, "_frames", counted)
     assert len(read_audio(path, 44, 45)[0]) == 8000
     assert 8000 < sum(frame.samples for frame in decoded) < 10 * 8000
+
+
+def test_a_late_segment_of_matroska_with_no_index_skips_what_is_before_it(tmp_path, monkeypatch):
+    samples = np.tile(STEREO[:, :1], (30, 1))
+    path = write_media(tmp_path / "live", samples, RATE, "flac", "matroska", options={"live": "1"})
+    audio_length(path)
+    counts, read = [], media.Spliced.readinto
+    monkeypatch.setattr(media.Spliced, "readinto", lambda *given: counts.append(read(*given)) or counts[-1])
+    np.testing.assert_array_equal(read_audio(path, 170, 171)[0], samples[170 * RATE : 171 * RATE, 0])
+    assert 0 < sum(counts) < path.stat().st_size / 5
+
+
+@pytest.mark.parametrize("form", ["m4a", "video"])
+def test_a_late_segment_of_an_mp4_does_not_read_its_table_again(files, monkeypatch, form):
+    whole = by_pyav(files[form])
+    audio_length(files[form])
+    monkeypatch.delattr(av, "open")
+    segment = read_audio(files[form], 4, 5, 1)[0]
+    assert np.square(segment - whole[4 * RATE : 5 * RATE]).mean() < 1e-3 * np.square(whole).mean()
+
+
+@given(SAMPLES, st.integers(0, 2), st.integers(0, 9000), st.sampled_from([b"", b"LIST\5\0\0\0INFOx\0"]))
+def test_a_wav_in_memory_has_the_facts_that_libsndfile_finds(scratch, samples, silent, length, tags):
+    samples = np.concatenate(
+        [np.full((silent * 2048, samples.shape[1]), 7), np.resize(samples, (length, samples.shape[1]))]
+    )
+    plain = wav_bytes(samples)
+    content = b"RIFF" + struct.pack("<I", len(plain) + len(tags) - 8) + plain[8:36] + tags + plain[36:]
+    soundfile.write(other := io.BytesIO(), samples.astype(np.int16), RATE, format="AIFF")
+    expected = replace(inspect_audio(written(scratch, other.getvalue())), container="WAV", is_plain_wav=True)
+    assert inspect_audio(written(scratch, content)) == expected
+    is_usual = samples.shape[1] == 1 and len(np.unique(samples[:4096])) > 1
+    assert inspect_usual_content(content) == (expected if is_usual else None)
 
 
 def test_sound_that_starts_after_the_picture_keeps_the_videos_clock(tmp_path):

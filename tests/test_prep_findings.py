@@ -1,10 +1,13 @@
 """What `prep` tells: every problem at once, what it dropped, and what would flatter a score."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import soundfile
+from audio_files import write_media
 from hypothesis import given
 from hypothesis import strategies as st
 from tones import RATE, speak, write_recording, write_tone_corpus
@@ -13,7 +16,7 @@ from asrkit.corpora.kaldi import read_data_directory, write_data_directory
 from asrkit.formats.lines import split_words
 from asrkit.formats.tables import read_table
 from asrkit.records import UNSPLIT, Corpus, PrepOptions, Segment, Utterance
-from asrkit.stages import prep_checks
+from asrkit.stages import prep_audio
 from asrkit.stages.prep import prepare
 
 
@@ -46,10 +49,39 @@ def test_processes_find_what_threads_do(cli, tmp_path, monkeypatch):
     source = write_tone_corpus(tmp_path / "in", speakers=2, recordings=3)
     (source / "s1/1.wav").write_text("not audio")
     cli("prep", "folder", source, tmp_path / "threads", "--set", "x", "--drop-bad")
-    monkeypatch.setattr(prep_checks, "_FEWEST_FOR_PROCESSES", 1)
+    monkeypatch.setattr(prep_audio, "_FEWEST_FOR_PROCESSES", 1)
     cli("prep", "folder", source, tmp_path / "processes", "--set", "x", "--drop-bad")
     for name in "utt2dur", "dropped", "reco2checksum", "reco2signature":
         assert read_table(tmp_path / "threads/data/x" / name) == read_table(tmp_path / "processes/data/x" / name) != {}
+
+
+def test_a_second_prep_looks_only_into_audio_that_changed(cli, tmp_path, monkeypatch):
+    source = write_tone_corpus(tmp_path / "in", speakers=2, recordings=3)
+    soundfile.write(source / "s0/0.wav", np.zeros(RATE), RATE)
+    command = "prep", "folder", source, tmp_path / "exp", "--set", "x"
+    cli(*command)
+    looked, inspect = [], prep_audio._inspect
+    monkeypatch.setattr(prep_audio, "_inspect", lambda audio, *rest: looked.append(audio) or inspect(audio, *rest))
+    assert "their audio is silent: s0-0" in cli(*command).err
+    assert not looked
+
+    (source / "s1/1.wav").write_bytes((source / "s1/1.wav").read_bytes()[:2000])
+    assert "1.wav: the audio is truncated" in cli(*command, status=1).err
+    assert looked == [str(source / "s1/1.wav")]
+    assert "no channel 2" in cli(*command, "--channel", "2", status=1).err
+    (tmp_path / "exp/data/x" / prep_audio.AUDIO_FACTS).write_bytes(b"\xff")
+    assert "their audio is silent: s0-0" in cli(*command, "--drop-bad").err
+
+
+def test_a_second_prep_warns_again_of_a_cut_mp3(cli, tmp_path):
+    path = write_media(
+        tmp_path / "a.mp3", np.sin(np.arange(RATE))[:, None], RATE, "mp3", "mp3", options={"write_xing": "0"}
+    )
+    path.write_bytes(path.read_bytes()[:-10])
+    path.with_suffix(".txt").write_text("a")
+    command = [sys.executable, "-m", "asrkit", "prep", "folder", tmp_path, tmp_path / ".exp", "--set", "x"]
+    for _ in range(2):
+        assert b"ends in the middle of a frame" in subprocess.run(command, capture_output=True, check=True).stderr
 
 
 def test_hours_speakers_and_durations_are_printed(cli, tmp_path):

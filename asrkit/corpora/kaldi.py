@@ -8,8 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from asrkit.corpora.commands import run_commands
-from asrkit.corpora.files import find_audio, require_directory
+from asrkit.corpora.files import existing_audio, require_directory
 from asrkit.errors import AsrkitError, gathering, raise_problems
 from asrkit.formats.ctm import write_ctm
 from asrkit.formats.lines import split_words
@@ -24,6 +23,7 @@ from asrkit.formats.tables import (
 )
 from asrkit.formats.wav_scp import AudioSource, parse_entry
 from asrkit.records import UNSPLIT, Corpus, Segment, Utterance
+lazy from asrkit.corpora.commands import run_commands
 
 _SAMPLE_DECIMALS = 7  # holds any multiple of 1/16000 s exactly
 _NO_AUDIO = AudioSource("")
@@ -31,11 +31,11 @@ _NO_AUDIO = AudioSource("")
 
 def _parse_recordings(entries: Mapping[str, str], roots: Sequence[Path]) -> dict[str, AudioSource]:
     """Of the entries that name a file. Paths are strings, since a Path each is slow."""
-    sources = ((key, parse_entry(entry)) for key, entry in entries.items() if entry)
-    return {
-        key: source if source.path.startswith("/") else source._replace(path=find_audio(source.path, roots))
-        for key, source in sources
-        if source
+    sources = {key: source for key, entry in entries.items() if entry and (source := parse_entry(entry))}
+    return sources | {
+        key: AudioSource(existing_audio(path, roots) or str(roots[0] / path), channel)
+        for key, (path, channel) in sources.items()
+        if not path.startswith("/")
     }
 
 

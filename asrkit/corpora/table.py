@@ -1,12 +1,11 @@
 """A table with a row for each utterance: one's own, Common Voice's, NeMo's or a Hugging Face audio folder's."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from asrkit.corpora.files import as_id, find_audio, with_speaker
+from asrkit.corpora.files import as_id, existing_audio, with_speaker
 from asrkit.errors import AsrkitError, gathering, name_some, raise_problems
 from asrkit.formats.lines import split_words
 from asrkit.formats.spreadsheet import column_name, read_sheet
@@ -46,8 +45,9 @@ def _choose_columns(path: Path, columns: Sequence[str], chosen: Mapping[str, str
     return found
 
 
-def _cell(row: Mapping[str, Any], column: str | None) -> str | None:
-    value = row.get(column or "")
+def _cell(row: Mapping[str, Any], column: str) -> str | None:
+    if isinstance(value := row.get(column), str):
+        return value.strip()
     if isinstance(value, dict) and "path" in value:  # how Hugging Face's datasets write audio
         value = value["path"]
     if isinstance(value, dict | list):
@@ -91,10 +91,9 @@ class _Table:
 
     def _utterance(self, cells: Mapping[str, str | None], origin: str) -> Utterance:
         written = (cells["audio"] or "").replace("\\", "/")
-        audio = Path(found := find_audio(written, self._roots))
+        audio = Path(found) if (found := existing_audio(written, self._roots)) else self._roots[0] / written
         stem = (written if written.startswith("/") else self._prefix + written).removesuffix(audio.suffix)
-        parts = stem.removeprefix(self._base).split("/")
-        recording = as_id("-".join(part for part in parts if part.strip(".")))
+        recording = as_id("-".join([part for part in stem.removeprefix(self._base).split("/") if part.strip(".")]))
         speaker, segment, fault = as_id(cells.get("speaker") or ""), None, ""
         try:
             segment = Segment(recording, *_span(cells)) if self._has_segments else None
@@ -104,7 +103,7 @@ class _Table:
             fault = f"the row has no {self.columns['text']}; for silence, give an empty one"
         elif not written:
             fault = f"the row has no {self.columns['audio']}"
-        elif not os.path.isfile(found):  # noqa: PTH113 (Path's raises if the name is too long)
+        elif not found:
             fault = f"there is no such audio file as {audio}; mend the path, or give --audio-root"
         name = f"{recording}-{round(segment.start * 1000):08}" if segment else recording or as_id(origin)
         name = as_id(cells.get("id") or "") or with_speaker(name, speaker)

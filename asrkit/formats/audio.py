@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
+import msgspec
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from asrkit.errors import AsrkitError
 from asrkit.formats.mp3 import next_frame, open_mp3, tag_length
 from asrkit.formats.sndfile import flac_header, is_one_ogg_stream, is_retimed_opus, open_sndfile
-from asrkit.formats.sound import Frames, Sound, truncated, unreadable
+from asrkit.formats.sound import Frames, Sound, from_16_bits, truncated, unreadable
 from asrkit.formats.sphere import open_sphere
 from asrkit.formats.wav import mended_header, usual_wav
 lazy from asrkit.formats.media import open_media
@@ -53,7 +54,8 @@ def _recognised(path: Path, file: BinaryIO, stack: ExitStack) -> Sound:
     if not head:
         raise unreadable(path, "the file is empty", "record or copy it again")
     if head.startswith((b"RIFF", b"RIFX")) and head[8:12] == b"WAVE":
-        return usual_wav(file, head, size) or open_sndfile(path, stack, mended_header(path, file, size) or b"")
+        wav = usual_wav(head, size)
+        return wav.sound(file) if wav else open_sndfile(path, stack, mended_header(path, file, size) or b"")
     if head.startswith(b"fLaC"):
         return open_sndfile(path, stack, flac_header(path, head))
     if head.startswith(b"NIST_1A"):
@@ -163,7 +165,7 @@ def read_blocks(
         yield from _blocks(path, sound, _span(sound, start, end), channel, _BLOCK_VALUES // sound.channels)
 
 
-class AudioFacts(NamedTuple):
+class AudioFacts(msgspec.Struct, frozen=True, array_like=True, gc=False):
     samples: int
     rate: int
     channels: int
@@ -171,20 +173,43 @@ class AudioFacts(NamedTuple):
     is_plain_wav: bool  # 16-bit PCM with a right header, which Kaldi reads as it is
     is_silent: bool  # every sample is the same
     signature: str  # the same for the same samples, whatever their container and tags
+    has_warning: bool = False  # looking into it gave one
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / self.rate
+
+
+def _signature(samples: int, rate: int, first_sound: Samples, ending: Samples) -> str:
+    """The ending tells apart recordings that open with one jingle."""
+    digest = hashlib.sha256(b"%d %d" % (samples, rate))
+    digest.update(first_sound.data)
+    digest.update(ending.data)
+    return digest.hexdigest()[:16]
 
 
 def inspect_audio(path: Path, channel: int | None = None) -> AudioFacts:
     """Check a file, decoding as little as its format allows: the first sound and the end."""
     with _opened(path, channel) as sound:
         if not sound.samples:
-            return AudioFacts(*sound[:4], sound.is_plain_wav, is_silent=True, signature="empty")
+            return AudioFacts(*sound[:4], sound.is_plain_wav, True, "empty", sound.has_warning)
         blocks = _blocks(path, sound, range(sound.samples), channel, _SIGNED_SAMPLES)
         block = next(blocks)
         level = block[0]
         while (is_silent := bool((block == level).all())) and (later := next(blocks, None)) is not None:
             block = later
-        # The end tells apart recordings that open with one jingle, and shows that nothing is missing.
-        ending = range(sound.samples)[-_SIGNED_SAMPLES:]
-        last = next(_blocks(path, sound, ending, channel, _SIGNED_SAMPLES))
-    content = f"{sound.samples} {sound.rate}".encode() + block.tobytes() + last.tobytes()
-    return AudioFacts(*sound[:4], sound.is_plain_wav, is_silent, hashlib.sha256(content).hexdigest()[:16])
+        ending = range(sound.samples)[-_SIGNED_SAMPLES:]  # which shows that nothing is missing
+        signature = _signature(*sound[:2], block, next(_blocks(path, sound, ending, channel, _SIGNED_SAMPLES)))
+    return AudioFacts(*sound[:4], sound.is_plain_wav, is_silent, signature, sound.has_warning)
+
+
+def inspect_usual_content(content: bytes) -> AudioFacts | None:
+    """What `inspect_audio` would find in these bytes, if they are a mono 16-bit WAV file that opens with sound."""
+    if not ((wav := usual_wav(content, len(content))) and wav.channels == 1 and wav.rate in _RATES):
+        return None
+    values = wav.values(content)
+    first, last = values[:_SIGNED_SAMPLES], values[-_SIGNED_SAMPLES:]
+    if (opening := first.tobytes()).endswith(opening[:-2]):  # each sample equals the one before
+        return None
+    signature = _signature(wav.samples, wav.rate, from_16_bits(first), from_16_bits(last))
+    return AudioFacts(wav.samples, wav.rate, 1, "WAV", is_plain_wav=True, is_silent=False, signature=signature)

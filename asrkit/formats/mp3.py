@@ -3,6 +3,7 @@
 Left to itself it stops at a guessed length where there is no Xing header, and walks from the start for each segment.
 """
 
+import io
 import mmap
 import re
 from array import array
@@ -15,7 +16,7 @@ import soundfile
 
 from asrkit.console import warn
 from asrkit.formats.sndfile import decoded
-from asrkit.formats.sound import Frames, Sound, Spliced, mapped, once_a_file, skipping, truncated, unreadable
+from asrkit.formats.sound import Frames, Sound, Spliced, mapped, once_a_file, truncated, unreadable
 
 Content = bytes | mmap.mmap
 
@@ -41,6 +42,7 @@ class _Stream(NamedTuple):
     first: _Frame
     delay: int  # samples that the encoder and the decoder put before the recording
     samples: int
+    is_cut: bool
 
 
 def tag_length(head: bytes) -> int:
@@ -114,7 +116,7 @@ def _stream(path: Path) -> _Stream:
         warn(f"{path} ends in the middle of a frame, so it may be truncated")
     padding = max(0, after - _DECODER_DELAY) if frames == declared else 0
     offsets.append(end)
-    return _Stream(offsets[bool(summary) :], first, delay, max(0, frames * first.samples - delay - padding))
+    return _Stream(offsets[bool(summary) :], first, delay, max(0, frames * first.samples - delay - padding), is_cut)
 
 
 def _silent_frame(like: bytes, bitrate: int, ending: bytes = b"") -> bytes:
@@ -136,10 +138,15 @@ def _pieces(path: Path, stream: _Stream, first: int, size: int) -> Iterator[Fram
     # The smallest frame goes first, so that the length guessed from it is never too short. The largest carries
     # what the real frames draw on from those before them.
     head = _silent_frame(header, 1) + _silent_frame(header, 14, reservoir)
-    with Spliced(path, head, offsets[start], offsets[-1]) as spliced, soundfile.SoundFile(spliced) as decoder:
-        yield from skipping(decoded(decoder, size), first + stream.delay - (start - 2) * shape.samples)
+    unwanted = first + stream.delay - (start - 2) * shape.samples
+    # Buffered, since the decoder asks for each header and each frame by itself.
+    frames = io.BufferedReader(Spliced(path, head, offsets[start], offsets[-1]))
+    with frames, soundfile.SoundFile(frames) as decoder:
+        next(decoded(decoder, unwanted), None)
+        yield from decoded(decoder, size)
 
 
 def open_mp3(path: Path) -> Sound:
     stream = _stream(path)
-    return Sound(stream.samples, stream.first.rate, stream.first.channels, "MP3", partial(_pieces, path, stream))
+    pieces = partial(_pieces, path, stream)
+    return Sound(stream.samples, stream.first.rate, stream.first.channels, "MP3", pieces, has_warning=stream.is_cut)

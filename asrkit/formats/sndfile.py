@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from asrkit.formats.sound import Frames, Sound, Spliced, not_finite, once_a_file, skipping, truncated
+from asrkit.formats.sound import Frames, Sound, Spliced, from_16_bits, not_finite, once_a_file, skipping, truncated
 from asrkit.formats.wav import is_placeholder, mended_header
 
 _UNKNOWN_LENGTH = 2**63 - 1
@@ -29,9 +29,7 @@ def decoded(file: soundfile.SoundFile, size: int, scale: float = 1.0) -> Iterato
     file.seekable = lambda: False  # or soundfile seeks after each read, which makes an MP3 click
     is_short = file.subtype == "PCM_16"  # libsndfile's own conversion of these is several times slower
     while len(piece := file.read(size, dtype="int16" if is_short else "float32", always_2d=True)):
-        if is_short or scale != 1:
-            piece = np.multiply(piece, 2.0**-15 if is_short else scale, dtype=np.float32)
-        yield piece
+        yield from_16_bits(piece) if is_short else piece * np.float32(scale) if scale != 1 else piece
 
 
 def _wav_header(path: Path) -> bytes:

@@ -16,6 +16,7 @@ from asrkit.errors import AsrkitError
 Frames = NDArray[np.float32]  # (samples, channels), in [-1, 1]
 
 _REMEMBERED_FILES = 256
+_16_BIT_STEP = np.array(2.0**-15, np.float32)
 
 
 class Sound(NamedTuple):
@@ -26,6 +27,7 @@ class Sound(NamedTuple):
     # From a first sample to the end. The second argument is how many samples a piece would best hold.
     pieces: Callable[[int, int], Iterator[Frames]]
     is_plain_wav: bool = False
+    has_warning: bool = False  # which is given when the file is opened
 
 
 def unreadable(path: Path, cause: str, remedy: str = "convert it to WAV or FLAC") -> AsrkitError:
@@ -39,6 +41,12 @@ def truncated(path: Path, evidence: str) -> AsrkitError:
 
 def not_finite(path: Path) -> AsrkitError:
     return AsrkitError(f"{path}: the audio holds NaN or infinite samples; export it again")
+
+
+def from_16_bits(values: NDArray[np.int16]) -> NDArray[np.float32]:
+    floats = values.astype(np.float32)
+    floats *= _16_BIT_STEP
+    return floats
 
 
 def skipping(pieces: Iterator[Frames], samples: int) -> Iterator[Frames]:

@@ -4,38 +4,61 @@ import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from asrkit.formats.sound import Frames, Sound, truncated, unreadable
+from asrkit.formats.sound import Frames, Sound, from_16_bits, truncated, unreadable
 
 ByteOrder = Literal["little", "big"]
 
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _METADATA = re.compile(rb"LIST|id3 |ID3 ")
 _APPENDED_TAG = re.compile(rb"ID3[\x02-\x04]|TAG|APETAGEX|LIST")
-_USUAL_HEADER = struct.Struct("<4sI12sHHI4xHH4sI")
+_USUAL_HEADER = struct.Struct("<4sI12sHHI4xHH")
+_CHUNK_HEADER = struct.Struct("<4sI")
 _SECTOR = 4096  # bytes; some writers fill the last one with zeros
 _MOST_CHUNKS = 1000
 
 
-def usual_wav(file: BinaryIO, head: bytes, size: int) -> Sound | None:
-    """16-bit PCM behind a right header of 44 bytes. Most corpora are this, and libsndfile would double its cost."""
-    if len(head) < _USUAL_HEADER.size:
-        return None
-    riff, whole, form, coding, channels, rate, width, bits, data, length = _USUAL_HEADER.unpack_from(head)
-    is_usual = (riff, form, coding, bits, data) == (b"RIFF", b"WAVEfmt \x10\0\0\0", 1, 16, b"data")
-    if not (is_usual and 0 < width == 2 * channels and whole + 8 == size == length + _USUAL_HEADER.size):
-        return None
+class UsualWav(NamedTuple):
+    """16-bit PCM behind a right header. Most corpora are this, and libsndfile would double its cost."""
 
-    def pieces(first: int, samples: int) -> Iterator[Frames]:
-        file.seek(_USUAL_HEADER.size + first * width)
-        while len(content := file.read(samples * width)) >= width:
-            values = np.frombuffer(content, "<i2", len(content) // width * channels)
-            yield np.multiply(values, 2.0**-15, dtype=np.float32).reshape(-1, channels)
+    samples: int
+    rate: int
+    channels: int
+    start: int  # bytes before the samples
 
-    return Sound(length // width, rate, channels, "WAV", pieces, is_plain_wav=True)
+    def values(self, content: bytes) -> NDArray[np.int16]:
+        """From the whole file, with its channels interleaved."""
+        return np.frombuffer(content, "<i2", self.samples * self.channels, self.start)
+
+    def sound(self, file: BinaryIO) -> Sound:
+        width = 2 * self.channels
+
+        def pieces(first: int, samples: int) -> Iterator[Frames]:
+            file.seek(self.start + first * width)
+            while len(content := file.read(samples * width)) >= width:
+                values = np.frombuffer(content, "<i2", len(content) // width * self.channels)
+                yield from_16_bits(values).reshape(-1, self.channels)
+
+        return Sound(self.samples, self.rate, self.channels, "WAV", pieces, is_plain_wav=True)
+
+
+def usual_wav(head: bytes, size: int) -> UsualWav | None:
+    """`head` is the start of a file of `size` bytes."""
+    try:
+        riff, whole, form, coding, channels, rate, width, bits = _USUAL_HEADER.unpack_from(head)
+        name, length = _CHUNK_HEADER.unpack_from(head, offset := _USUAL_HEADER.size)
+        if name == b"LIST":  # where ffmpeg leaves its name
+            name, length = _CHUNK_HEADER.unpack_from(head, offset := offset + _CHUNK_HEADER.size + length + length % 2)
+    except struct.error:
+        return None
+    start = offset + _CHUNK_HEADER.size
+    is_usual = (riff, form, coding, bits, name) == (b"RIFF", b"WAVEfmt \x10\0\0\0", 1, 16, b"data")
+    is_right = 0 < width == 2 * channels and whole + 8 == size == start + length
+    return UsualWav(length // width, rate, channels, start) if is_usual and is_right else None
 
 
 def is_placeholder(size: int) -> bool:

@@ -96,7 +96,8 @@ def parse_entry(entry: str) -> AudioSource | None:
 def format_entry(source: AudioSource, container: str, is_mono_pcm: bool) -> str:
     """Kaldi reads nothing but 16-bit WAV, so any other audio is listed as the command that converts it."""
     path, channel = source
-    if is_mono_pcm and not re.search(r"(\||:\d+|\s)$", path):  # Kaldi would see a command, an offset or padding
+    # Kaldi would see a command, an offset or padding.
+    if is_mono_pcm and (path[-1].isalpha() or not re.search(r"(\||:\d+|\s)$", path)):
         return path
     path = f"./{path}" if path.startswith("-") else path
     if container in _SOX_CONTAINERS and not re.search(r"[*?\[]", path):  # sox expands these itself

@@ -6,11 +6,11 @@ import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from asrkit.corpora.kaldi import read_sources
 from asrkit.errors import AsrkitError
 from asrkit.experiment import METRICS_FILE
 from asrkit.formats.tables import read_table
 from asrkit.stage_record import StageRecord, Stamp, WatchedInputs, stamp_of
+lazy from asrkit.corpora.kaldi import read_sources
 
 AUDIO_CHECKSUMS = "reco2checksum"  # recording, checksum, and the size, times and inode of the file that had it
 ABSENT = "absent"
@@ -43,19 +43,29 @@ def known_checksums(data_directory: Path) -> dict[str, str]:
     return read_table(path) if path.exists() else {}
 
 
+def checksum_stamp(status: os.stat_result) -> str:
+    """How a row of the checksum table ends, for as long as its file is unchanged."""
+    return f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def content_checksum(content: bytes, status: os.stat_result) -> str:
+    """`audio_checksum`, for a file that has been read already."""
+    return hashlib.sha256(content).hexdigest()[:32] + checksum_stamp(status)
+
+
 def audio_checksum(audio: Path | str, known: str = "") -> str:
     """A row of the checksum table. The file is read only if its size or times differ from the known row's."""
     try:
         status = os.stat(audio)  # noqa: PTH116 (a Path for each of a million files is slow)
     except FileNotFoundError:  # features outlive their audio, as when an experiment goes to another machine
         return known or ABSENT
-    stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    stamp = checksum_stamp(status)
     return known if known.endswith(stamp) else _content_digest(audio, status) + stamp
 
 
 def audio_digest(checksums: Mapping[str, str], channels: Mapping[str, int]) -> str:
     """`channels` has the recordings of which only one is used."""
-    files = (f"{key} {checksums[key].split()[0]}" for key in sorted(checksums))
+    files = (f"{key} {checksums[key].partition(' ')[0]}" for key in sorted(checksums))
     return text_digest([*files, *(f"{key} channel {channels[key]}" for key in sorted(channels))])
 
 

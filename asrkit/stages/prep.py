@@ -14,7 +14,7 @@ from asrkit.formats.lines import text_encoding
 from asrkit.formats.tables import read_table
 from asrkit.records import UNSPLIT, Corpus, Grouping, PrepOptions, Summary, Utterance
 from asrkit.stage_record import RECORD_NAME, discard, locked, new_record, read_record, require_ours
-from asrkit.stages.fingerprints import file_digest, known_checksums
+from asrkit.stages.fingerprints import file_digest
 from asrkit.stages.prep_checks import CorpusAudio, id_problems, warn_of_namesakes, warn_of_oddities
 from asrkit.stages.prep_comparison import compare_with_train, is_held_out
 from asrkit.stages.prep_lang import copy_language_model, read_lang
@@ -136,10 +136,9 @@ def prepare(corpus: Corpus, source: Path, root: Path, options: PrepOptions | Non
         if source.resolve().is_relative_to(directory):
             raise AsrkitError(f"preparing {source} here would overwrite it; choose another experiment or --set")
 
-    known = {key: row for directory in targets for key, row in known_checksums(directory).items()}
     everything = [item for members in sets.values() for item in members]
     warn_of_namesakes(everything)
-    audio = CorpusAudio(everything, known)
+    audio = CorpusAudio(everything, targets)
     sets = {name: list(map(audio.with_fault, members)) for name, members in sets.items()}
     for name, members in sets.items():
         problems += id_problems(members)

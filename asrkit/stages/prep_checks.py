@@ -1,68 +1,26 @@
 """What `prep` checks in each utterance, before it writes anything."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import batched, chain
 from pathlib import Path
-from typing import NamedTuple
 
-from asrkit.console import progress, warn
-from asrkit.errors import AsrkitError, name_some
-from asrkit.formats.audio import AudioFacts, inspect_audio
+from asrkit.console import warn
+from asrkit.errors import name_some
 from asrkit.formats.lines import survives_a_table
-from asrkit.parallel import map_in_processes, ordered_map
 from asrkit.records import Utterance
-from asrkit.stages.fingerprints import audio_checksum
+from asrkit.stages.prep_audio import Inspected, inspect_sources
 
 MOST_OVERSHOOT = 0.5  # seconds by which a segment may end past its recording and be clipped, as in Kaldi
 FRAME_SECONDS = 0.025
-_FEWEST_TASKS, _MOST_FILES_A_TASK = 32, 500
-_THREADS, _FEWEST_FOR_PROCESSES = 2, 20_000
-
-
-class Inspected(NamedTuple):
-    facts: AudioFacts
-    checksum: str
-
-    @property
-    def seconds(self) -> float:
-        return self.facts.samples / self.facts.rate
-
-
-def _inspect(audio: str, channel: int | None, known_checksum: str) -> Inspected | str:
-    """Or what is wrong with it."""
-    if not survives_a_table(audio):
-        return f"{audio!a} holds an invisible character or is not UTF-8; rename it"
-    try:
-        return Inspected(inspect_audio(Path(audio), channel), audio_checksum(audio, known_checksum))
-    except AsrkitError as error:
-        return str(error)
-    except OSError as error:
-        return f"{audio}: {error.strerror}"
-
-
-def _inspect_each(task: Sequence[tuple[str, int | None, str]]) -> list[Inspected | str]:
-    return [_inspect(*source) for source in task]
 
 
 class CorpusAudio:
-    """Looks into each recording once."""
+    """What the recordings show of each utterance."""
 
-    def __init__(self, utterances: Sequence[Utterance], known_checksums: Mapping[str, str]) -> None:
+    def __init__(self, utterances: Sequence[Utterance], earlier_sets: Sequence[Path]) -> None:
         recordings = {(str(item.audio), item.channel): item.recording for item in utterances if not item.fault}
-        sources = [(*source, known_checksums.get(key, "")) for source, key in recordings.items()]
-        size = max(1, min(len(sources) // _FEWEST_TASKS, _MOST_FILES_A_TASK))
-        tasks = batched(sources, size, strict=False)
-        # A few long files keep threads busy, but the time of many short ones goes on Python.
-        is_many = len(sources) >= _FEWEST_FOR_PROCESSES
-        results = map_in_processes(_inspect_each, tasks) if is_many else ordered_map(_inspect_each, tasks, _THREADS)
-        findings: list[Inspected | str] = []
-        with progress("Checking audio", len(sources)) as advance:
-            for found in results:
-                findings += found
-                advance(len(found))
-        self._findings = dict(zip(recordings, findings, strict=True))
+        self._findings = inspect_sources(recordings, earlier_sets)
 
     def of(self, utterance: Utterance) -> Inspected:
         found = self._findings[str(utterance.audio), utterance.channel]
@@ -70,19 +28,18 @@ class CorpusAudio:
         return found
 
     def duration(self, utterance: Utterance) -> float:
-        whole = self.of(utterance).seconds
+        whole = self.of(utterance).facts.seconds
         return min(utterance.segment.end or whole, whole) - utterance.segment.start if utterance.segment else whole
 
     def _fault(self, item: Utterance) -> str:
         found = self._findings[str(item.audio), item.channel]
         if isinstance(found, str):
             return found
-        origin = f"{item.origin}: " if item.origin else ""
-        if item.segment and (
-            item.segment.start >= found.seconds or (item.segment.end or 0) > found.seconds + MOST_OVERSHOOT
-        ):
-            span = f"runs from {item.segment.start} to {item.segment.end or -1}"
-            return f"{origin}{item.id} {span}, but {item.audio} lasts {found.seconds:.2f} s; give its times in seconds"
+        if item.segment:
+            (_, start, end), seconds = item.segment, found.facts.seconds
+            if start >= seconds or (end or 0) > seconds + MOST_OVERSHOOT:
+                origin, span = f"{item.origin}: " if item.origin else "", f"runs from {start} to {end or -1}"
+                return f"{origin}{item.id} {span}, but {item.audio} lasts {seconds:.2f} s; give its times in seconds"
         return ""
 
     def with_fault(self, utterance: Utterance) -> Utterance:
@@ -95,7 +52,7 @@ def id_problems(utterances: Sequence[Utterance]) -> Iterator[str]:
     recorded_in: dict[str, Utterance] = {}  # segments of two files can have ids of their own, and name one recording
     clashes = set()
     for item in utterances:
-        if not survives_a_table(" ".join(chain((item.id, item.speaker), item.words))):
+        if not survives_a_table(" ".join([item.id, item.speaker, *item.words])):
             yield f"{item.origin or ascii(str(item.audio))}: its id or text holds an invisible character; remove it"
         if (first := first_with.setdefault(item.id, item)) is not item:
             places = " and ".join(str(clashing.origin or clashing.audio) for clashing in (first, item))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 
 from asrkit.console import warn
 from asrkit.errors import name_some
@@ -11,7 +12,7 @@ from asrkit.stages.workspace import Workspace
 
 AUDIO_SIGNATURES = "reco2signature"  # equal for equal samples, whatever their file
 _HELD_OUT = re.compile("test|dev|eval|valid", re.IGNORECASE)
-_PUNCTUATION = str.maketrans("", "", '.,;:!?"“”„«»¿¡…')
+_PUNCTUATION = re.compile('[.,;:!?"“”„«»¿¡…]')
 
 
 def is_held_out(set_name: str) -> bool:
@@ -30,23 +31,17 @@ class _Contents:
         spoken = {item.id: workspace.noise.removed_from(item.words) for item in utterances}
         self.speakers = {item.speaker: item.speaker for item in utterances if item.has_speaker}
         self.sentences = {
-            key: " ".join(words).casefold().translate(_PUNCTUATION) for key, words in spoken.items() if words
+            key: _PUNCTUATION.sub("", " ".join(words).casefold()) for key, words in spoken.items() if words
         }
         self.audio = {
-            item.id: (signatures[item.recording], *self._span(item))
+            item.id: (signatures[item.recording], round(item.segment.start, 1) if item.segment else 0.0)
             for item in utterances
             if item.recording in signatures
         }
         self.units = {
-            unit
-            for word in {word for words in spoken.values() for word in words}
-            for unit in workspace.inventory.split(word)
+            unit for word in set(chain.from_iterable(spoken.values())) for unit in workspace.inventory.split(word)
         }
         self.phones = {phone for item in utterances for phone in item.phones or ()}
-
-    @staticmethod
-    def _span(item: Utterance) -> tuple[float, ...]:
-        return (round(item.segment.start, 1),) if item.segment else (0.0,)
 
 
 def _in_both(held_out: Mapping[str, Hashable], training: Mapping[str, Hashable]) -> list[str]:

@@ -15,14 +15,15 @@ from asrkit.formats.wav_scp import AudioSource, format_entry
 from asrkit.records import Summary, Utterance
 from asrkit.stage_record import locked, new_record
 from asrkit.stages.fingerprints import AUDIO_CHECKSUMS, audio_digest, text_digest
-from asrkit.stages.prep_checks import CorpusAudio, Inspected
+from asrkit.stages.prep_audio import AUDIO_FACTS, Inspected, facts_to_save
+from asrkit.stages.prep_checks import CorpusAudio
 from asrkit.stages.prep_comparison import AUDIO_SIGNATURES, is_held_out
 from asrkit.stages.workspace import DROPPED_PHONES, StageResult, Workspace, produce
 
 DROPPED_REASONS = "dropped"
 
 
-def _entry(utterance: Utterance, recording: Inspected, root: Path) -> str:
+def _entry(utterance: Utterance, recording: Inspected, root: str) -> str:
     """Audio inside `root` gets a relative path, so that the two can move together."""
     source, facts = AudioSource(str(utterance.audio).removeprefix(f"{root}/"), utterance.channel), recording.facts
     return format_entry(source, facts.container, facts.is_plain_wav and facts.channels == 1)
@@ -48,7 +49,7 @@ def write_set(
     workspace: Workspace, name: str, members: Sequence[Utterance], audio: CorpusAudio, settings: Summary, facts: Summary
 ) -> StageResult:
     """`members` are sorted, and those with a fault are dropped. `facts` go into the summary."""
-    directory, root = workspace.data(name), workspace.root
+    directory, root = workspace.data(name), str(workspace.root)
     utterances, dropped = [item for item in members if not item.fault], [item for item in members if item.fault]
     if dropped:
         scoring = ", and every score counts their words as deleted" if is_held_out(name) else ""
@@ -61,7 +62,7 @@ def write_set(
 
     def fill(partial: Path) -> Summary:
         entries = {key: _entry(one_of[key], recording, root) for key, recording in recordings.items()}
-        lengths = {key: recording.seconds for key, recording in recordings.items()}
+        lengths = {key: recording.facts.seconds for key, recording in recordings.items()}
         write_data_directory(partial, utterances, durations, entries, lengths)
         write_table(partial / AUDIO_CHECKSUMS, checksums)
         if dropped:
@@ -74,7 +75,7 @@ def write_set(
 
     checksums = {key: recording.checksum for key, recording in recordings.items()}
     channels = {key: item.channel for key, item in one_of.items() if item.channel}
-    described = [repr(item).replace(str(root), "") for item in utterances]
+    described = [repr(item).replace(root, "") for item in utterances]
     content = text_digest([*described, *(f"dropped {item.id} {item.words} {item.phones}" for item in dropped)])
     inputs = {workspace.digests.key(directory / "wav.scp"): audio_digest(checksums, channels)}
     result = produce(directory, new_record("prep", {**settings, "content": content}, inputs), fill)
@@ -82,4 +83,6 @@ def write_set(
         if result.skipped:  # copying audio changes its times
             _replace_table(directory / AUDIO_CHECKSUMS, checksums)
         _replace_table(directory / AUDIO_SIGNATURES, {key: item.facts.signature for key, item in recordings.items()})
+        saved = facts_to_save((item, channels.get(key)) for key, item in recordings.items())
+        write_atomically(directory / AUDIO_FACTS, saved)
     return replace(result, summary=summary)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from asrkit.console import inform, warn
-from asrkit.corpora.kaldi import read_data_directory
 from asrkit.errors import AsrkitError, name_some, name_with_reasons
 from asrkit.experiment import DEV_UTTERANCES, DROPPED_TEXT, SYMBOLS_TABLE, Experiment, ModelLocation
 from asrkit.formats.lines import read_lines
@@ -22,6 +21,7 @@ from asrkit.stages.sharding import Merge, is_current, produce_shard, shards_dire
 from asrkit.text.alphabet import case_of
 from asrkit.text.inventory import NO_NOISE, Inventory, NoiseMarkers
 from asrkit.text.lexicon import pronounce, read_lexicon
+lazy from asrkit.corpora.kaldi import read_data_directory
 
 UNFINISHED_RECORD = "unfinished.json"  # what a model in training was started with
 DROPPED_PHONES = "dropped_phones"  # beside DROPPED_TEXT, where the corpus has phones of its own
