@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" recipes/demo/run.sh
@@ -13,6 +13,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy asrkit
+
+bench: install
+	$(BIN)/pip install --editable ".[dev,bench]"
+	$(BIN)/python benchmarks/speed.py
 
 install: .venv/installed
 

@@ -1,6 +1,6 @@
-"""Alignment beside its peers: the trellis alone, boundary errors, imperfect transcripts, and hours of audio.
+"""Alignment beside its peers: boundary errors, imperfect transcripts, and hours of audio.
 
-usage: python benchmarks/alignment.py DIR [trellis] [boundaries] [mismatches] [lengths]
+usage: python benchmarks/alignment.py DIR [boundaries] [mismatches] [lengths]
 
 DIR is for the audio that it makes. Needs `pip install pocketsphinx`, and sox on PATH.
 """
@@ -17,13 +17,11 @@ import alignment_peers as peers
 import numpy as np
 import soundfile
 import torch
-import torchaudio
 from timing import DATA, median_seconds, print_table, run, whole_command
 
 import asrkit
 from asrkit.corpora.timit import read_timit
 from asrkit.corpora.timit_protocol import SCORING_MAP
-from asrkit.recognition.recordings import Recording, as_one_matrix, score_recordings
 from asrkit.records import BUILTIN_MODEL, DEFAULT_ALIGNMENT_MODEL, DEFAULT_MODEL, Interval
 from asrkit.scoring.boundaries import score_boundaries
 
@@ -45,39 +43,6 @@ def joined(items, path):
             times.append([Interval(word, offset + start, offset + end) for word, start, end, _ in item.word_times])
             offset += len(samples) / 16000
     return times
-
-
-def trellis(directory):
-    model = asrkit.Aligner(device="cpu").model
-    heard = score_recordings(model, [Recording(item.audio) for item in UTTERANCES])
-    scores = [torch.from_numpy(as_one_matrix(pieces, model)) for _, pieces in heard]
-    labels = [torch.tensor([model.units.ids[unit] for unit in model.units.spell(item.words)]) for item in UTTERANCES]
-
-    def in_a_row(count):
-        order = random.Random(0).choices(range(len(scores)), k=count)
-        return [tuple(torch.cat([rows[index] for index in order]) for rows in (scores, labels))]
-
-    def noise(frames, count):
-        return [(torch.randn(frames, 32).log_softmax(1), torch.randint(1, 32, (count,)))]
-
-    def row(name, cases, rounds, with_peer=True):
-        batched = [(log_probs[None], targets[None]) for log_probs, targets in cases]
-        candidates = {"asrkit": lambda: [asrkit.forced_align(*case) for case in cases]}
-        if with_peer:
-            candidates["torchaudio"] = lambda: [torchaudio.functional.forced_align(*case) for case in batched]
-        ours, *theirs = median_seconds(candidates, rounds).values()
-        peer = [f"{1e3 * theirs[0]:.1f} ms", f"{theirs[0] / ours:.1f}x"] if theirs else ["not run", ""]
-        return [name, *(f"{sum(len(case[at]) for case in cases):,}" for at in (0, 1)), f"{1e3 * ours:.1f} ms", *peer]
-
-    rows = [
-        row("96 sentences, one by one", list(zip(scores, labels, strict=True)), 50),
-        row("6 minutes", in_a_row(120), 5),
-        row("6 minutes of random scores", noise(18_000, 5_000), 5),
-        row("1 hour", in_a_row(1200), 3, with_peer=False),
-        row("1 hour of random scores", noise(180_000, 50_000), 1, with_peer=False),
-        row("3 hours", in_a_row(3600), 1, with_peer=False),
-    ]
-    print_table(["Scores", "Frames", "Labels", "asrkit", "torchaudio", "Ratio"], rows)
 
 
 def errors(items, found, of_phones=False):
@@ -206,7 +171,7 @@ def lengths(directory):
 def main() -> None:
     torch.manual_seed(0)
     (directory := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
-    for part in lengths, trellis, boundaries, mismatches:  # lengths, while this process is small
+    for part in lengths, boundaries, mismatches:  # lengths, while this process is small
         if part.__name__ in sys.argv[2:] or len(sys.argv) == 2:
             part(directory)
 

@@ -1,30 +1,32 @@
 """Other aligners, each as a function from an audio file and plain lower-case words to their intervals."""
 
 import soundfile
-import torch
-import torchaudio
+lazy import torch
+lazy import torchaudio
 
 from asrkit.records import DEFAULT_ALIGNMENT_MODEL, Interval
+lazy from asrkit.devices import has_fast_bfloat16
 
 RATE = 16000
 
 
 def waveform(path):
     samples, rate = soundfile.read(path, dtype="float32")
-    return torchaudio.functional.resample(torch.from_numpy(samples), rate, RATE)
+    return samples if rate == RATE else torchaudio.functional.resample(torch.from_numpy(samples), rate, RATE).numpy()
 
 
 def with_torchaudio():
     """As in torchaudio's tutorial, on the same model as asrkit's."""
     import transformers
 
-    model = transformers.AutoModelForCTC.from_pretrained(DEFAULT_ALIGNMENT_MODEL, dtype=torch.bfloat16)
+    dtype = torch.bfloat16 if has_fast_bfloat16(torch.device("cpu")) else torch.float32
+    model = transformers.AutoModelForCTC.from_pretrained(DEFAULT_ALIGNMENT_MODEL, dtype=dtype)
     ids = transformers.AutoTokenizer.from_pretrained(DEFAULT_ALIGNMENT_MODEL).get_vocab()
 
     def align(path, words):
-        samples = waveform(path)
+        samples = torch.from_numpy(waveform(path))
         with torch.inference_mode():
-            logits = model(torch.nn.functional.layer_norm(samples, samples.shape)[None].bfloat16()).logits
+            logits = model(torch.nn.functional.layer_norm(samples, samples.shape)[None].to(dtype)).logits
         targets = torch.tensor([[ids[letter] for letter in "|".join(words).upper()]])
         path, scores = torchaudio.functional.forced_align(logits.float().log_softmax(2), targets)
         spans, shift = torchaudio.functional.merge_tokens(path[0], scores[0]), len(samples) / RATE / logits.shape[1]
@@ -48,7 +50,7 @@ def with_pocketsphinx():
             return []
         decoder.set_align_text(" ".join(words))
         decoder.start_utt()
-        decoder.process_raw((waveform(path) * 32767).short().numpy().tobytes(), full_utt=True)
+        decoder.process_raw((waveform(path) * 32767).astype("int16").tobytes(), full_utt=True)
         decoder.end_utt()
         spoken = (segment for segment in decoder.seg() or () if segment.word[0] not in "<[(")
         return [

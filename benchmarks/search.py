@@ -2,7 +2,8 @@
 
 usage: python benchmarks/search.py DIR
 
-DIR is from search_inputs.py, and gains search.png. It needs ctc-beam-decoder, pyctcdecode, kenlm and flashlight-text.
+DIR is from search_inputs.py, and gains search.png. It needs ctc-beam-decoder, pyctcdecode and kenlm, and takes in
+flashlight-text if that is installed.
 """
 
 import random
@@ -10,6 +11,7 @@ import sys
 import tracemalloc
 from collections.abc import Callable
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import ctc_beam_decoder
@@ -20,7 +22,7 @@ import torch
 from matplotlib.figure import Figure
 from search_inputs import Outputs, load_outputs
 from timing import median_seconds, print_table
-from torchaudio.models.decoder import ctc_decoder
+lazy from torchaudio.models.decoder import ctc_decoder
 
 import asrkit
 
@@ -32,7 +34,7 @@ TRIGRAM = DIRECTORY / "trigram.arpa"
 MODELS = {"wav2vec2": 0.02, "parakeet": 0.08, "weak": 0.02}  # seconds a frame
 BEAMS = (1, 4, 16, 32, 100, 1000)
 PEER_WIDTHS = ((1, -10, -5), (4, -10, -5), (16, -10, -5), (100, -10, -5), (100, -20, -10))  # beam, margin, token floor
-FLASHLIGHT_BEAMS = (4, 16, 50)
+FLASHLIGHT_BEAMS = (4, 16, 50) if find_spec("flashlight") else ()
 
 
 @cache

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from timing import ASRKIT, DATA, run
+from timing import ASRKIT, DATA, HUB_MODELS, run
 
 from asrkit.corpora.timit import read_timit
 
-HUB_MODELS = {"wav2vec2": "facebook/wav2vec2-base-960h", "parakeet": "nvidia/parakeet-ctc-0.6b"}
 NOISE_DECIBELS = 12  # the weak model is wav2vec2 on speech this far above white noise
 TUNING_SPEAKERS = 4  # the first few had a part in choosing the decoder's defaults
 

@@ -12,6 +12,7 @@ from typing import Any
 
 DATA = Path(os.environ.get("ASRKIT_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 ASRKIT = [sys.executable, "-m", "asrkit"]
+HUB_MODELS = {"wav2vec2": "facebook/wav2vec2-base-960h", "parakeet": "nvidia/parakeet-ctc-0.6b"}
 
 
 def median_seconds(candidates: Mapping[str, Callable[[], object]], rounds: int, repeats: int = 1) -> dict[str, float]:

@@ -1,12 +1,13 @@
-"""Transcription on the CPU beside its peers: many short files, a long recording, and one whole command.
+"""Transcription on the CPU beside its peers: error rates and speed on many short files and on long recordings.
 
 usage: python benchmarks/transcription.py DIR
 
-It needs onnx, onnxruntime and openvino. DIR keeps their exported models, about 3.5 GB.
+ONNX Runtime and OpenVINO take part if they are installed. DIR keeps their exported models, about 3.5 GB.
 """
 
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import jiwer
@@ -14,8 +15,7 @@ import numpy as np
 import soundfile
 import torch
 import transcription_peers as peers
-from search_inputs import HUB_MODELS
-from timing import ASRKIT, DATA, median_seconds, print_table, run, whole_command
+from timing import DATA, HUB_MODELS, median_seconds, print_table, whole_command
 
 import asrkit
 from asrkit.corpora.timit import read_timit
@@ -24,15 +24,6 @@ RATE = 16000
 UTTERANCES = sorted(
     (item for items in read_timit(DATA / "timit-sample").sets.values() for item in items), key=lambda item: item.id
 )
-TRANSFORMERS_SCRIPT = """
-import sys, soundfile, torch, transformers
-name, dtype = sys.argv[1], getattr(torch, sys.argv[3])
-model = transformers.AutoModelForCTC.from_pretrained(name, dtype=dtype, local_files_only=True)
-processor = transformers.AutoProcessor.from_pretrained(name, local_files_only=True)
-inputs = processor(soundfile.read(sys.argv[2], dtype="float32")[0], sampling_rate=16000, return_tensors="pt")
-with torch.inference_mode():
-    print(processor.batch_decode(model(**inputs.to(dtype)).logits.argmax(dim=2))[0])
-"""
 
 
 def error_rate(texts, utterances=UTTERANCES):
@@ -48,11 +39,11 @@ def short_files(name, directory):
     """Each reads the files and returns texts; asrkit also finds word times."""
     paths, texts = [item.audio for item in UTTERANCES], {}
     recognizer = asrkit.Recognizer(name, device="cpu")
-    others = {
-        "ONNX Runtime, int8": peers.with_onnx_runtime(name, directory),
-        "OpenVINO": peers.with_openvino(name, directory),
-        "transformers, bfloat16": peers.with_transformers(name, torch.bfloat16),
-    }
+    others = {"transformers, bfloat16": peers.with_transformers(name, torch.bfloat16)}
+    if find_spec("onnxruntime"):
+        others["ONNX Runtime, int8"] = peers.with_onnx_runtime(name, directory)
+    if find_spec("openvino"):
+        others["OpenVINO"] = peers.with_openvino(name, directory)
     candidates = {f"asrkit, {recognizer.model.precision}": lambda: [item.text for item in recognizer.transcribe(paths)]}
     candidates |= {label: lambda peer=peer: peer(read_all()) for label, peer in others.items()}
     seconds = median_seconds(
@@ -84,23 +75,9 @@ def long_recordings(directory):
     print_table(["Model", "Utterances joined", "Length", "WER", "Real time", "Peak memory"], rows)
 
 
-def one_file(directory):
-    soundfile.write(path := directory / "short.wav", np.concatenate(read_all(UTTERANCES[:3]))[: 5 * RATE], RATE)
-    rows = []
-    for model, name in HUB_MODELS.items():
-        commands = [[*ASRKIT, "transcribe", path, "--model", name, "--device", "cpu"]]
-        commands += [
-            [sys.executable, "-c", TRANSFORMERS_SCRIPT, name, path, dtype] for dtype in ("float32", "bfloat16")
-        ]
-        seconds = median_seconds({str(command): lambda command=command: run(*command) for command in commands}, 5)
-        rows.append([model, *(f"{taken:.2f} s" for taken in seconds.values())])
-    print_table(["5 seconds", "asrkit transcribe", "transformers, float32", "transformers, bfloat16"], rows)
-
-
 def main():
     directory = Path(sys.argv[1])
     directory.mkdir(parents=True, exist_ok=True)
-    one_file(directory)
     long_recordings(directory)  # while this process is small, since a child's peak memory starts at its parent's
     for name in HUB_MODELS.values():
         short_files(name, directory / name.split("/")[1])

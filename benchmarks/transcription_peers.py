@@ -1,7 +1,7 @@
 """Other ways to run a published CTC model on the CPU. Each takes waveforms at 16 kHz and returns their texts."""
 
+import json
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 import transformers
@@ -69,18 +69,23 @@ def _singly(name, run_all):
     return transcribe
 
 
+def export_for_onnx_runtime(directory, name):
+    """All that onnx_peer.py needs."""
+    exported(name, directory)
+    processor, config = transformers.AutoProcessor.from_pretrained(name), transformers.AutoConfig.from_pretrained(name)
+    about = {
+        "tokens": processor.tokenizer.convert_ids_to_tokens(range(config.vocab_size)),
+        "blank": config.pad_token_id,
+        "filters": getattr(processor.feature_extractor, "mel_filters", torch.empty(0)).tolist(),
+    }
+    (directory / "about.json").write_text(json.dumps(about))
+
+
 def with_onnx_runtime(name, directory):
-    """Matrix products in int8, with a thread for each utterance, which is quicker than sharing one."""
+    from onnx_peer import transcriber
 
-    import onnxruntime
-    from onnxruntime.quantization import quantize_dynamic
-
-    if not (path := directory / "int8.onnx").exists():
-        quantize_dynamic(exported(name, directory), path, op_types_to_quantize=["MatMul"], per_channel=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session, pool = onnxruntime.InferenceSession(path, options), ThreadPoolExecutor(THREADS)
-    return _singly(name, lambda inputs: list(pool.map(lambda one: session.run(None, {"inputs": one})[0], inputs)))
+    export_for_onnx_runtime(directory, name)
+    return transcriber(directory)
 
 
 def with_openvino(name, directory):
