@@ -1,3 +1,3 @@
-from asrkit.cli.main import main
+from asrkit.cli.main import run
 
-main()
+run()

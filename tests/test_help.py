@@ -1,4 +1,4 @@
-"""What the command line says about itself: help, examples and completion."""
+"""The command line itself: help, examples, completion, and how the process ends."""
 
 import os
 import re
@@ -121,3 +121,29 @@ def test_help_and_completion_load_nothing_slow(run, arguments, variables):
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "asrkit.cli.main" in imported
     assert not imported & {"torch", "numba", "numpy", "rich"}
+
+
+LOOSE_ENDS = """
+import atexit, sys, threading
+atexit.register(print, "exit handler", end="")
+threading.Timer(0.5, print, ["thread"]).start()
+from asrkit.cli.main import run
+run()
+"""
+
+
+@pytest.mark.parametrize(("arguments", "status"), [("--version", 0), ("status absent", 1), ("status", 2)])
+def test_the_quick_exit_keeps_the_status_and_finishes_what_was_left(tmp_path, arguments, status):
+    command = [sys.executable, "-E", "-c", LOOSE_ENDS, *arguments.split()]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == status
+    assert "thread" in result.stdout
+    assert result.stdout.count("exit handler") == 1
+
+
+def test_a_result_that_cannot_be_written_is_a_failure(run, tmp_path):
+    (tmp_path / "text").write_text("a1 one two\n")
+    score = f"{sys.executable} -m asrkit score --ref text --hyp text --format kaldi"
+    result = run("sh", "-c", f"{score} >/dev/full; echo $?")
+    assert result.stdout == "1\n"
+    assert result.stderr.endswith("make room, and run the same command again\n")

@@ -25,7 +25,7 @@ def _script(command: click.Command, shell: str) -> str:
 
 def _show(context: click.Context, parameter: click.Parameter, shell: str | None) -> None:
     if shell and not context.resilient_parsing:
-        print(_script(context.command, shell))
+        click.echo(_script(context.command, shell))
         context.exit()
 
 
@@ -35,14 +35,14 @@ def _install(context: click.Context, parameter: click.Parameter, shell: str | No
     place, loading = _PLACES[shell]
     (script := Path.home() / place).parent.mkdir(parents=True, exist_ok=True)
     script.write_text(_script(context.command, shell), encoding="utf-8")
-    print(f"Wrote {script}")
+    click.echo(f"Wrote {script}")
     if loading:
         start_up, line = Path.home() / loading[0], loading[1].encode()
         if not (start_up.exists() and line in start_up.read_bytes().splitlines()):
             with start_up.open("ab") as file:
                 file.write(b"\n%b\n" % line)
-            print(f"Added a line to {start_up}")
-    print("Completion starts with the next shell.")
+            click.echo(f"Added a line to {start_up}")
+    click.echo("Completion starts with the next shell.")
     context.exit()
 
 

@@ -4,7 +4,9 @@ import atexit
 import errno
 import gc
 import io
+import os
 import sys
+from contextlib import suppress
 from typing import Any
 lazy import signal
 
@@ -65,7 +67,6 @@ def _explanation(error: Exception) -> str | None:
 
 def main() -> None:
     gc.set_threshold(700_000, 100)  # torch and Numba load half a million objects, and tables more, but little garbage
-    atexit.register(gc.freeze)  # or the interpreter would search them all for garbage on its way out
     if isinstance(sys.stdout, io.TextIOWrapper):  # transcripts may hold letters that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -75,3 +76,26 @@ def main() -> None:
             raise
         print(f"error: {explanation}", file=sys.stderr)
         sys.exit(1)
+
+
+def _leave(status: int) -> None:
+    """Python has joined its threads by now. What is skipped is only the freeing of objects."""
+    atexit.unregister(_leave)
+    atexit._run_exitfuncs()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):  # results are flushed as they are printed, so a failure has been reported
+            stream.flush()
+    os._exit(status)
+
+
+def run() -> None:
+    """main() as a process of its own, which ends without taking torch and Numba apart, object by object.
+
+    gc.freeze() would save most of that time too, but makes nanobind's modules print pages about leaks.
+    """
+    try:
+        main()
+    except SystemExit as stop:
+        if isinstance(stop.code, int):
+            atexit.register(_leave, stop.code)
+        raise

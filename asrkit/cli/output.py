@@ -8,7 +8,7 @@ lazy from asrkit.stages.workspace import StageResult
 
 
 def emit(data: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
-    print(json.dumps(data) if as_json else "\n".join(lines))
+    print(json.dumps(data) if as_json else "\n".join(lines), flush=True)
 
 
 def describe(summary: dict[str, Any]) -> str:
