@@ -12,6 +12,7 @@ import click
 import pytest
 
 from asrkit.cli.main import app
+from asrkit.cli.output import describe
 
 
 def commands(command=app, *names):
@@ -51,6 +52,11 @@ def test_help_ends_with_examples_that_parse(cli, names):
 )
 def test_bad_usage_is_explained(cli, arguments, message):
     assert message in cli(*arguments.split(), status=2).err
+
+
+def test_one_of_a_thing_is_singular():
+    summary = {"utterances": 11, "speakers": 1, "phones": 1, "dropped": 1, "untranscribed": 1}
+    assert describe(summary) == "11 utterances, 1 speaker, 1 more dropped, 1 phone, 1 stretch untranscribed"
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 """Results on standard output, as a line or two of text or as one JSON object."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 lazy from asrkit.stages.workspace import StageResult
+
+_ONE_OF_MANY = re.compile(r"^(1 (?:stretch|\w+))e?s\b")
 
 
 def emit(data: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
@@ -37,7 +40,7 @@ def describe(summary: dict[str, Any]) -> str:
     values = {**summary, "minutes": summary.get("seconds", 0) / 60, "METRIC": summary.get("metric", "").upper()}
     values["all_ngrams"] = sum(summary.get("ngrams", ()))
     shown = (key for key in phrases if summary.get(key) or (key == "error_rate" and key in summary))
-    return ", ".join(phrases[key].format(**values) for key in shown)
+    return ", ".join(_ONE_OF_MANY.sub(r"\1", phrases[key].format(**values)) for key in shown)
 
 
 def _stage_lines(result: StageResult) -> Iterator[str]:
