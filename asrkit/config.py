@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-import yaml
 from msgspec import Meta
 from msgspec.structs import asdict
+lazy import yaml
 
 from asrkit.errors import AsrkitError, gathering, raise_problems
 from asrkit.features.framing import Framing
-from asrkit.formats.yaml_settings import Given, is_null, read_override, read_settings, value_of
 from asrkit.records import TOY_SYMBOLS, TopologyKind
+lazy from asrkit.formats.yaml_settings import Given, is_null, read_override, read_settings, value_of
 
 _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # wheel, checkout

@@ -7,9 +7,10 @@ from praatio import textgrid
 
 from asrkit.errors import AsrkitError
 from asrkit.formats.ctm import read_ctm, write_ctm
+from asrkit.formats.lines import read_lines
 from asrkit.formats.tables import read_phone_map, read_transcripts, write_transcripts
 from asrkit.formats.textgrid import write_textgrid
-from asrkit.formats.trn import looks_like_trn, read_trn
+from asrkit.formats.trn import read_trn, trailing_ids
 from asrkit.records import Interval
 from asrkit.text.lexicon import read_lexicon
 
@@ -61,8 +62,8 @@ def test_tables_are_written_in_byte_order_and_read_back(tmp_path_factory, table)
 def test_trn_is_told_from_kaldi_text(tmp_path):
     (tmp_path / "trn").write_text("<s> A (UH) B </s> (u-1)\n(u-2)\n")
     (tmp_path / "text").write_text("u1 a (laughs)\nu2 b (laughs)\n")
-    assert looks_like_trn(tmp_path / "trn")
-    assert not looks_like_trn(tmp_path / "text")
+    assert trailing_ids(read_lines(tmp_path / "trn"))
+    assert not trailing_ids(read_lines(tmp_path / "text"))
     assert read_trn(tmp_path / "trn") == {"u-1": ["A", "(UH)", "B"], "u-2": []}
 
 

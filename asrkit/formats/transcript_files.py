@@ -1,9 +1,9 @@
 """Files of references or hypotheses: Kaldi's `id words`, TRN's `words (id)`, or plain parallel lines."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +11,11 @@ from asrkit.console import inform
 from asrkit.errors import AsrkitError, gathering, raise_problems
 from asrkit.formats.lines import read_lines, read_text, split_words
 from asrkit.formats.tables import read_transcripts
-from asrkit.formats.trn import looks_like_trn, read_trn, trailing_ids
+from asrkit.formats.trn import read_trn, trailing_ids
 from asrkit.records import Transcripts
 
 TranscriptFormat = Literal["kaldi", "trn", "lines"]
+_Lines = Sequence[tuple[int, str]]  # as `read_lines` gives them
 
 _ID_MARK = re.compile(r"[\d_/-]")
 _DIGITS = re.compile(r"\d+")
@@ -27,33 +28,32 @@ def _most(answers: Iterable[object]) -> bool:
     return counts[True] > counts[False]
 
 
-def _first_fields(path: Path) -> list[str]:
-    return [split_words(line.split(maxsplit=1)[0])[0] for _, line in read_lines(path)]
+def _first_fields(lines: _Lines) -> list[str]:
+    return [unicodedata.normalize("NFC", line.split(None, 1)[0]) for _, line in lines]
 
 
 def _shape(field: str) -> str:
     return _DIGITS.sub("0", re.sub(r"[^\d_/-]+", "a", field))
 
 
-def _starts_with_ids(path: Path, firsts: Sequence[str]) -> bool:
+def _starts_with_ids(lines: _Lines, firsts: Sequence[str]) -> bool:
     """Ids have digits or hyphens. So have words with tone digits or morphemes, but then the later words do too."""
     if _most(not _ID_MARK.search(first) for first in firsts):
         return False
     if len(set(firsts)) != 1 and len({first[0] for first in firsts}) <= 1:
         return True
-    lines = [line.split()[:_SAMPLED_WORDS] for _, line in islice(read_lines(path), _SAMPLED_LINES)]
-    stems = {_DIGITS.sub("", word) for words in lines for word in words[1:] if _ID_MARK.search(word)}
-    if len(stems) == 1 and not stems & {_DIGITS.sub("", words[0]) for words in lines}:  # numbered tokens, as w1 w2
+    sample = [line.split()[:_SAMPLED_WORDS] for _, line in lines[:_SAMPLED_LINES]]
+    stems = {_DIGITS.sub("", word) for words in sample for word in words[1:] if _ID_MARK.search(word)}
+    if len(stems) == 1 and not stems & {_DIGITS.sub("", words[0]) for words in sample}:  # numbered tokens, as w1 w2
         return True
-    shapes = {_shape(words[0]) for words in lines if _ID_MARK.search(words[0])}
-    return not _most(_shape(word) in shapes for words in lines for word in words[1:])
+    shapes = {_shape(words[0]) for words in sample if _ID_MARK.search(words[0])}
+    return not _most(_shape(word) in shapes for words in sample for word in words[1:])
 
 
-def _format_of(path: Path, firsts: Sequence[str]) -> TranscriptFormat | None:
+def _format_of(path: Path, lines: _Lines, firsts: Sequence[str]) -> TranscriptFormat | None:
     """None if it seems to have no ids."""
-    if not looks_like_trn(path):
-        return "kaldi" if _starts_with_ids(path, firsts) else None
-    keys = trailing_ids(path)
+    if not (keys := trailing_ids(lines)):
+        return "kaldi" if _starts_with_ids(lines, firsts) else None
     if not _most(map(_ID_MARK.search, keys)) and _most(map(_ID_MARK.search, firsts)):
         raise AsrkitError(f"{path}: is {firsts[0]!r} an utterance id, or is ({keys[0]})? Pass --format kaldi or trn")
     return "trn"
@@ -61,13 +61,14 @@ def _format_of(path: Path, firsts: Sequence[str]) -> TranscriptFormat | None:
 
 def _formats_by_content(paths: Sequence[Path]) -> list[TranscriptFormat]:
     """Taking a word for an id, or an id for a word, would give a wrong score in silence, so doubt is an error."""
-    firsts = list(map(_first_fields, paths))
-    formats = list(map(_format_of, paths, firsts, strict=True))
+    contents = [list(read_lines(path)) for path in paths]
+    firsts = list(map(_first_fields, contents))
+    formats = list(map(_format_of, paths, contents, firsts, strict=True))
     if all(formats):
         return list(filter(None, formats))
     said, heard = map(Counter, firsts)
     could_be_ids = _most(said[first] == heard[first] == 1 for first in min(firsts, key=len))
-    has_later_words = any(len(line.split(maxsplit=1)) > 1 for _, line in read_lines(paths[0]))
+    has_later_words = any(len(line.split(maxsplit=1)) > 1 for _, line in contents[0])
     if not any(formats) and not (could_be_ids and has_later_words):
         inform("The lines have no ids, so they are paired in order.")
         return ["lines", "lines"]

@@ -1,7 +1,7 @@
 """TRN, the transcripts of sclite and Sphinx: `words (utterance-id)`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from asrkit.errors import raise_problems
@@ -13,27 +13,23 @@ _ID = re.compile(r"\(\s*([^\s()]+)(?:\s+-?\d+)?\s*\)")  # Sphinx's decoders put 
 _SENTENCE_MARKS = ("<s>", "</s>")
 
 
-def _entries(path: Path) -> Iterator[tuple[int, str, str]]:
+def _entries(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, str]]:
     """Each line's number, id (empty if it has none) and words."""
-    for number, line in read_lines(path):
+    for number, line in lines:
         if not line.startswith(";;"):
-            match = _ID.fullmatch(line, max(0, line.rfind("(")))
+            match = line.endswith(")") and _ID.fullmatch(line, max(0, line.rfind("(")))
             yield (number, match[1], line[: match.start()]) if match else (number, "", line)
 
 
-def trailing_ids(path: Path) -> list[str]:
-    """Empty unless it looks like TRN. A Kaldi line can end in `(laughs)` too, but not most lines, each in another."""
-    keys = [key for _, key, _ in _entries(path)]
+def trailing_ids(lines: Iterable[tuple[int, str]]) -> list[str]:
+    """Empty unless they look like TRN. A Kaldi line can end in `(laughs)` too, but not most lines, each in another."""
+    keys = [key for _, key, _ in _entries(lines)]
     return list(filter(None, keys)) if len(set(keys) - {""}) > len(keys) / 2 else []
-
-
-def looks_like_trn(path: Path) -> bool:
-    return bool(trailing_ids(path))
 
 
 def read_trn(path: Path, keeps_marks: bool = False) -> Transcripts:
     """In the file's order, and by default without sentence marks."""
-    entries, marks = list(_entries(path)), () if keeps_marks else _SENTENCE_MARKS
+    entries, marks = list(_entries(read_lines(path))), () if keeps_marks else _SENTENCE_MARKS
     raise_problems(
         f"{path}, line {number}: expected words and then (utterance-id)" for number, key, _ in entries if not key
     )
