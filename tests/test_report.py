@@ -152,6 +152,9 @@ def test_mistakes_leave_the_earlier_report_and_the_users_files(cli, trained, mon
     monkeypatch.setattr("asrkit.stages.inspect_utterances.LONGEST_SECONDS", 0.1)
     assert "can be drawn from one frame to 0.1 s" in cli("report", trained, "--utterance", key, status=1).err
     assert [(trained / name).read_text() for name in ("report/mine.txt", "report.html")] == ["notes", "earlier"]
+    for line in '{"epoch": 1', '{"epoch": 1}', "7":
+        (trained / "models/default/metrics.jsonl").write_text(f"{line}\n")
+        assert "metrics.jsonl is damaged" in cli("report", trained, status=1).err
     shutil.rmtree(trained / "models")
     shutil.rmtree(trained / "decode")
     assert "run `asrkit train` first" in cli("report", trained, status=1).err

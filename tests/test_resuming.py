@@ -74,6 +74,14 @@ def test_changed_settings_or_data_are_not_resumed(cli, trained):
     assert "Resuming" not in cli(*command, "--overwrite").err
 
 
+def test_another_networks_checkpoint_is_refused(cli, trained):
+    command = ["train", trained, "--name", "m", *TINY_MODEL, "model.width=16"]
+    with interrupted(epoch=1):
+        cli(*command, status=130)
+    shutil.copytree(trained / "models/default/checkpoints", trained / "models/m/checkpoints", dirs_exist_ok=True)
+    assert "another network's weights" in cli(*command, status=1).err
+
+
 def test_another_machine_keeps_the_batches_and_gives_the_same_weights(cli, trained, monkeypatch):
     """Two cores take a part each. One core takes both in turn."""
     (trained / "lang").mkdir(exist_ok=True)

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
+
+import msgspec
 
 from asrkit.config import config_of
 from asrkit.devices import choose_device
@@ -31,11 +33,23 @@ class ReportOptions(NamedTuple):
     device: str
 
 
+class _Epoch(TypedDict):
+    """What the page shows of a line of the metrics."""
+
+    epoch: int
+    seconds: float
+    train_loss: float
+    dev_loss: float
+    dev_error_rate: float
+    blank_rate: float
+
+
 def _history(directory: Path) -> list[Summary]:
     path = directory / METRICS_FILE
     try:
-        return [json.loads(line) for _, line in read_lines(path)] if path.exists() else []
-    except json.JSONDecodeError as error:
+        rows = [json.loads(line) for _, line in read_lines(path)] if path.exists() else []  # msgspec's refuses NaN
+        return list(map(dict, msgspec.convert(rows, list[_Epoch])))
+    except (json.JSONDecodeError, msgspec.ValidationError) as error:
         raise AsrkitError(f"{path} is damaged ({error}); delete it to report without its curves") from error
 
 

@@ -79,6 +79,9 @@ def _restore(path: Path, learner: Learner, optimiser: Optimiser) -> History:
         for key in file.keys():  # noqa: SIM118 (the file is not a dict)
             group, name = key.split("/")
             groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    expected = {name: tensor.shape for name, tensor in learner.model.state_dict().items()}
+    if {name: tensor.shape for name, tensor in groups["model"].items()} != expected:
+        raise ValueError("it holds another network's weights")
     learner.model.load_state_dict(groups.pop("model"))
     if learner.phone_head:
         learner.phone_head.load_state_dict(groups.pop("phone_head"))
