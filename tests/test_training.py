@@ -205,7 +205,7 @@ def test_an_overlong_utterance_is_refused_by_name(cli, trained, monkeypatch):
 
 
 def test_adam_takes_the_steps_of_torchs_optimiser():
-    ours, theirs = (torch.nn.ParameterList(torch.linspace(-1, 1, 18).view(3, 6).clone()) for _ in range(2))
+    ours, theirs = ([torch.linspace(-1, end, 6, requires_grad=True) for end in range(3)] for _ in range(2))
     adam = AdamW([Group([ours[0]], weight_decay=0.3), Group([]), Group([ours[1], ours[2]], rate_share=0.1)])
     groups = [{"params": [theirs[0]], "weight_decay": 0.3}, {"params": [theirs[1], theirs[2]], "lr": 0.005}]
     reference = torch.optim.AdamW(groups, lr=0.05, betas=(0.9, 0.98), weight_decay=0)
@@ -214,4 +214,4 @@ def test_adam_takes_the_steps_of_torchs_optimiser():
             one.grad = other.grad = torch.randn(6)
         adam.step(0.05)
         reference.step()
-    torch.testing.assert_close(list(ours), list(theirs))
+    torch.testing.assert_close(ours, theirs)

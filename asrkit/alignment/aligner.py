@@ -42,7 +42,7 @@ def _lexicon_of(location: ModelLocation, given: FilePath | None) -> Lexicon:
 
 
 class Aligner:
-    """A model, loaded once. docs/alignment.md describes the arguments."""
+    """A model, loaded once. docs/api.md describes the arguments."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ def _on_its_clock(words: Iterable[Interval], recording: Recording) -> Iterator[T
 
 
 class Recognizer:
-    """A model, loaded once, with its search. docs/pretrained.md describes the arguments."""
+    """A model, loaded once, with its search. docs/api.md describes the arguments."""
 
     def __init__(
         self,
