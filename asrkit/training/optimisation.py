@@ -89,5 +89,6 @@ class Optimiser:
         if epochs_done > self.adam_epochs:
             self._descend(rate, labels_per_utterance)
         else:
-            tasks = self.muon.tasks(_MUON_RATE * rate, self.config.weight_decay * rate)
-            list(threads.run([*tasks, partial(self.adam.step, rate)]))
+            tasks = list(self.muon.tasks(_MUON_RATE * rate, self.config.weight_decay * rate))
+            tasks.append(partial(self.adam.step, rate))
+            list(threads.run(tasks))
