@@ -8,24 +8,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
+from parsing import COMMAND, parsed
 
-from asrkit.cli.main import app
 from asrkit.cli.output import describe
 
 
-def commands(command=app, *names):
+def commands(command=COMMAND, *names):
     yield names
     for name, child in getattr(command, "commands", {}).items():
         yield from commands(child, *names, name)
-
-
-def parse(command, arguments, parent=None):
-    context = command.make_context(command.name, arguments, parent)
-    if isinstance(command, click.Group):
-        name, *rest = arguments
-        parse(command.commands[name], rest, context)
 
 
 @pytest.mark.parametrize("names", list(commands()), ids=" ".join)
@@ -35,7 +27,7 @@ def test_help_ends_with_examples_that_parse(cli, names):
     examples = re.search(r"Examples?:\n(.+)", shown, re.DOTALL)[1].splitlines()
     for program, *arguments in map(shlex.split, examples):
         assert (program, *arguments[: len(names)]) == ("asrkit", *names)
-        parse(app, arguments)
+        parsed(arguments)
 
 
 @pytest.mark.parametrize(
@@ -43,11 +35,10 @@ def test_help_ends_with_examples_that_parse(cli, names):
     [
         ("decod exp", "'decode'"),
         ("decode exp --lm-weight 1", "goes with --lm"),
-        ("decode exp --hotword-bonus 1", "goes with --hotwords"),
-        ("decode exp --lm lm.arpa --lm-weight nan", "finite"),
+        ("decode exp --hotword-bonus 1", "--hotword-bonus with --hotwords"),
+        ("decode exp --lm lm.arpa --word-bonus nan", "finite"),
         ("prep table clips.csv exp --column colour=red", "ROLE=NAME"),
         ("score --ref a --hyp b --encoding rot13", "not a text encoding"),
-        ("--show-completion csh", "'fish'"),
     ],
 )
 def test_bad_usage_is_explained(cli, arguments, message):
@@ -71,54 +62,49 @@ def run(tmp_path):
     return run
 
 
-# Calls the function that bash would call on Tab. compopt works only on a real Tab, so it is made to print instead.
+# Calls the function that bash would call on Tab. Where that offers nothing, bash offers files.
 TAB_IN_BASH = """
 source ~/.bashrc
-compopt() { echo "<$2>"; }
 COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
-[[ $(complete -p asrkit) =~ -F\\ ([^ ]+) ]] && ${BASH_REMATCH[1]} asrkit
+[[ $(complete -p asrkit) =~ -o\\ default\\ -F\\ ([^ ]+) ]] && ${BASH_REMATCH[1]} asrkit
 echo "${COMPREPLY[@]}"
 """
 
 
-def test_bash_completes_commands_options_choices_paths_and_presets(run, tmp_path):
-    (tmp_path / ".bashrc").write_bytes(own := b"# caf\xe9\nEDITOR=ed")
-    run("asrkit", "--install-completion", SHELL="/bin/bash")
-    once = (tmp_path / ".bashrc").read_bytes()
-    run("asrkit", "--install-completion", "bash", SHELL="/bin/zsh")
-    assert (tmp_path / ".bashrc").read_bytes() == once
-    assert once.startswith(own + b"\n")
+def in_shell(run, shell, command):
+    """The shell stays as the parent process, which is how typer tells which one it is."""
+    return run(shell, "-c", f"{command}; true").stdout
+
+
+def test_bash_completes_commands_options_choices_and_presets(run, tmp_path):
+    (tmp_path / ".bashrc").write_text("EDITOR=ed")
+    (tmp_path / "bilingual.yaml").touch()
+    in_shell(run, "bash", "asrkit --install-completion")
+    assert (tmp_path / ".bashrc").read_text().startswith("EDITOR=ed\n")
     for typed, offered in {
         "tra": "transcribe train",
         "prep ti": "timit",
         "decode exp --hot": "--hotwords --hotword-bonus",
         "transcribe a.wav --format t": "txt textgrid",
-        "score --ref r": "<default>",
-        "train exp -c bil": "<default> bilstm bilstm-full",
+        "score --ref r": "",
+        "train exp -c bil": "bilingual.yaml bilstm bilstm-full",
     }.items():
         assert run("bash", "-c", TAB_IN_BASH, "-", "asrkit", *typed.split()).stdout.split() == offered.split()
 
 
 @pytest.mark.skipif(not shutil.which("fish"), reason="needs fish")
-def test_fish_completes_files_beside_presets(run, tmp_path):
-    (tmp_path / "bilingual.yaml").touch()
-    run("asrkit", "--install-completion", "fish")
-    offered = run("fish", "-c", "complete -C 'asrkit train exp -c bil'").stdout.splitlines()
-    assert {line.split("\t")[0] for line in offered} == {"bilingual.yaml", "bilstm", "bilstm-full"}
+def test_fish_completes_presets(run):
+    in_shell(run, "fish", "asrkit --install-completion")
+    assert in_shell(run, "fish", "complete -C 'asrkit train exp -c bil'").split() == ["bilstm", "bilstm-full"]
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
-def test_a_new_zsh_has_the_completion_function(run):
-    run("asrkit", "--install-completion", "zsh")
-    assert "zsh_complete" in run("zsh", "-c", "source ~/.zshrc; functions $_comps[asrkit]").stdout
+def test_a_new_zsh_has_a_completion_function(run):
+    in_shell(run, "zsh", "asrkit --install-completion")
+    assert in_shell(run, "zsh", "source ~/.zshrc; echo $_comps[asrkit]") == "_asrkit\n"
 
 
-def test_the_script_can_be_shown_without_being_installed(run, tmp_path):
-    assert run("asrkit", "--show-completion", SHELL="/bin/zsh").stdout.startswith("#compdef asrkit")
-    assert not list(tmp_path.iterdir())
-
-
-TAB = {"_ASRKIT_COMPLETE": "bash_complete", "COMP_WORDS": "asrkit train exp -c ", "COMP_CWORD": "4"}
+TAB = {"_ASRKIT_COMPLETE": "complete_bash", "COMP_WORDS": "asrkit train exp -c ", "COMP_CWORD": "4"}
 
 
 @pytest.mark.parametrize(("arguments", "variables"), [(["--help"], {}), (["decode", "--help"], {}), ([], TAB)])

@@ -7,49 +7,54 @@ import io
 import os
 import sys
 from contextlib import suppress
-from typing import Any
-lazy import signal
+from typing import Annotated, Any
 
-import click
+import typer
+from typer import Option
+from typer.core import TyperGroup
 
 import asrkit
-from asrkit.cli import completion
-from asrkit.cli.alignment import align
-from asrkit.cli.decoding import decode, lm
-from asrkit.cli.export import export
-from asrkit.cli.options import examples
-from asrkit.cli.prep import prep
-from asrkit.cli.results import compare, report, status
-from asrkit.cli.scoring import score
-from asrkit.cli.training import features, train
-from asrkit.cli.transcription import transcribe
+from asrkit.cli import alignment, decoding, export, prep, results, scoring, training, transcription
+from asrkit.cli.options import (
+    examples,
+)
 from asrkit.errors import AsrkitError
 
+_PIPELINE = "transcribe prep features train lm decode align score compare report export status".split()
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_MEMORY = ("can't allocate memory", "out of memory", "bad_alloc")  # torch raises these as RuntimeError
 
 
-class _Pipeline(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use, not of the alphabet
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt:  # click would exit with 1, as for bad input
-            ctx.exit(128 + signal.SIGINT)
+class _InPipelineOrder(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=_PIPELINE.index)
 
 
-@click.group(
-    cls=_Pipeline,
-    commands=[transcribe, prep, features, train, lm, decode, align, score, compare, report, export, status],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
-    epilog=examples("transcribe talk.mp3", "prep demo exp", "train exp -c demo", "decode exp", "score exp"),
+app = typer.Typer(
+    cls=_InPipelineOrder,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # loading rich would double the time of --help
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-@click.version_option(asrkit.__version__, message="%(prog)s %(version)s")
-@completion.install
-@completion.show
-def app() -> None:
+app.add_typer(prep.app, name="prep")
+app.add_typer(export.app, name="export")
+for group in transcription, training, decoding, alignment, scoring, results:
+    app.add_typer(group.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"asrkit {asrkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog=examples("transcribe talk.mp3", "prep demo exp", "train exp -c demo", "decode exp", "score exp"))
+def root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Speech recognition with CTC. Each stage reads and writes files in one experiment directory, EXP."""
 
 

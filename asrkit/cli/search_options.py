@@ -1,65 +1,49 @@
 """The options of the prefix search, which `decode` and `transcribe` take."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import Annotated, Any
 
-import click
-from click import option
+import typer
+from typer import Option
 
-from asrkit.cli import options
 from asrkit.records import DEFAULT_BEAM
 
 
-class Search(TypedDict):
-    beam: int | None
-    lm: str | None
-    lexicon: Path | None
-    hotwords: Path | None
-    lm_weight: float | None
-    word_bonus: float | None
-    hotword_bonus: float | None
-
-
-def _finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+def _finite(value: float | None) -> float | None:
     if value is not None and not math.isfinite(value):
-        raise click.BadParameter("it must be a finite number")
+        raise typer.BadParameter("it must be a finite number")
     return value
 
 
-def search_options[Command: Callable[..., None]](lm_weight: str, word_bonus: str) -> Callable[[Command], Command]:
-    """Adds the fields of Search. The arguments describe the defaults."""
-    weight = partial(option, type=float, metavar="X", callback=_finite)
-    added = [
-        option(
-            "--beam",
-            type=click.IntRange(1, 10_000),
-            metavar="N",
-            help="Search this many prefixes.",
-            show_default=f"best path, or {DEFAULT_BEAM} with any option below",
-        ),
-        options.file(
-            "--lm", type=options.NAME_OR_PATH, help="An ARPA file, or the name of a language model in the experiment."
-        ),
-        options.file("--lexicon", help="Write only these words."),
-        options.file("--hotwords", help="Favour these words or phrases, one a line."),
-        weight("--lm-weight", type=click.FloatRange(min=0), help="Of the LM's natural log.", show_default=lm_weight),
-        weight("--word-bonus", help="Nats for each word.", show_default=word_bonus),
-        weight("--hotword-bonus", help="Nats for each letter of a hotword.", show_default="1"),
-    ]
-
-    def add(command: Command) -> Command:
-        for add_option in reversed(added):
-            command = add_option(command)
-        return command
-
-    return add
+Beam = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        min=1,
+        max=10_000,
+        help="Search this many prefixes.",
+        show_default=f"best path, or {DEFAULT_BEAM} with any option below",
+    ),
+]
+Lm = Annotated[
+    str | None, Option("--lm", metavar="FILE", help="An ARPA file, or the name of a language model in the experiment.")
+]
+Lexicon = Annotated[Path | None, Option(metavar="FILE", help="Write only these words.")]
+Hotwords = Annotated[Path | None, Option(metavar="FILE", help="Favour these words or phrases, one a line.")]
+HotwordBonus = Annotated[
+    float | None, Option(metavar="X", callback=_finite, help="Nats for each letter of a hotword.", show_default="1")
+]
 
 
-def check_weights(search: Search) -> None:
-    if search["lm_weight"] is not None and search["lm"] is None:
-        raise click.UsageError("--lm-weight goes with --lm")
-    if search["hotword_bonus"] is not None and search["hotwords"] is None:
-        raise click.UsageError("--hotword-bonus goes with --hotwords")
+def lm_weight_option(default: str) -> Any:
+    return Option(metavar="X", min=0, callback=_finite, help="Of the LM's natural log.", show_default=default)
+
+
+def word_bonus_option(default: str) -> Any:
+    return Option(metavar="X", callback=_finite, help="Nats for each word.", show_default=default)
+
+
+def check_weights(lm: str | None, lm_weight: float | None, hotwords: Path | None, hotword_bonus: float | None) -> None:
+    if (lm_weight is not None and lm is None) or (hotword_bonus is not None and hotwords is None):
+        raise typer.BadParameter("--lm-weight goes with --lm, and --hotword-bonus with --hotwords")
