@@ -53,7 +53,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
             self._waited = waited
         if waited > _PATIENCE and not self._has_told:
             self._has_told = True
-            inform("Compiling asrkit's kernels for this machine. This is a one-off: later runs reuse them.")
+            inform("Compiling the kernels that this job needs. Later runs reuse them.")
 
 
 event.register("numba:compile", _CompilationNotice())

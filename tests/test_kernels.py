@@ -25,5 +25,5 @@ def test_compilation_is_explained_once_and_later_runs_do_not_load_the_compiler(t
     )
     assert first.stdout.splitlines() == ["[2.0, 3.0, 5.0]", "[2.0, 3.0, 5.0]", "True"]
     assert second.stdout.splitlines() == ["[2.0, 3.0, 5.0]", "[2.0, 3.0, 5.0]", "False"]
-    assert first.stderr.count("one-off") == 1
+    assert first.stderr.count("Later runs reuse them") == 1
     assert not second.stderr

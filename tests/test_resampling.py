@@ -21,15 +21,11 @@ def test_the_samples_are_torchaudios(rates, length):
     np.testing.assert_allclose(resampling.resample(samples, *rates), expected, atol=1e-5, strict=True)
 
 
-@pytest.mark.parametrize(
-    ("failure", "cuda", "index"),
-    [("OSError", None, "cpu"), ("RuntimeError", "12.8", "cu128"), ("ImportError", "13.0", "cu130")],
-)
-def test_a_torchaudio_that_does_not_load_is_explained(cli, trained, tmp_path, monkeypatch, failure, cuda, index):
+@pytest.mark.parametrize("failure", ["OSError", "RuntimeError", "ImportError"])
+def test_a_torchaudio_that_does_not_load_is_explained(cli, trained, tmp_path, monkeypatch, failure):
     (tmp_path / "torchaudio.py").write_text(f"raise {failure}('libcudart.so.13: no such file')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "torchaudio")
-    monkeypatch.setattr(torch.version, "cuda", cuda)
     resampling._resampler.cache_clear()
 
     soundfile.write(tmp_path / "narrow.wav", np.zeros(8000), 8000)
@@ -38,4 +34,4 @@ def test_a_torchaudio_that_does_not_load_is_explained(cli, trained, tmp_path, mo
     for message in str(raised.value), cli("features", trained, "features.sample_rate=8000", status=1).err:
         assert message.count(f"torchaudio {version('torchaudio')} does not load beside torch {torch.__version__}") == 1
         assert "libcudart.so.13" in message
-        assert f"--no-deps torchaudio --index-url https://download.pytorch.org/whl/{index}" in message
+        assert "pip install --force-reinstall torch torchaudio" in message

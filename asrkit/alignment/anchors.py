@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from asrkit.ctc.graph import Integers
-from asrkit.kernels import MULTIPLIER
+from asrkit.kernels import MULTIPLIER, kernel_with
 
 MOST_CELLS = 10_000_000  # frames times labels in a piece; each takes some 5 bytes
 _MOST_LABELS = 20_000  # however few the frames
@@ -24,7 +23,7 @@ class Cut(NamedTuple):
     token: int
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel_with()
 def _longest_chain(firsts: Integers, ends: Integers, places: Integers) -> tuple[Integers, Integers]:
     """The most matches that keep their order (Hunt and Szymanski, 1977). Run i is at places[firsts[i]:ends[i]]."""
     links = np.empty(((ends - firsts).sum(), 3), np.int32)  # run, place, and the link before

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from asrkit.alignment.script import UNKNOWN_PHONE
 from asrkit.ctc.graph import Integers
 from asrkit.features.spectral import add_deltas, liftered_dct
 from asrkit.features.store import Matrix
+from asrkit.kernels import kernel_with
 from asrkit.models.interface import Samples
 
 PAUSE, ONSET = 0, 1  # parts that belong to no phone: silence, and the glottal catch before a vowel
@@ -68,7 +68,7 @@ def listen(waveforms: Sequence[Samples]) -> list[Matrix]:
     return rows
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel_with(fastmath={"contract"})
 def _product(left: Matrix, right: Matrix) -> Matrix:
     """BLAS would start threads of its own, which fight ours."""
     product = np.zeros((len(left), right.shape[1]), np.float32)

@@ -14,13 +14,6 @@ class TorchaudioError(AsrkitError):
     """The installation's fault, so there is no use in trying the next file."""
 
 
-def _torch_build() -> str:
-    """Its name on PyTorch's index."""
-    if torch.version.cuda:
-        return "cu" + torch.version.cuda.replace(".", "")
-    return "rocm" + ".".join(torch.version.hip.split(".")[:2]) if torch.version.hip else "cpu"
-
-
 def load_torchaudio() -> ModuleType:
     try:
         import torchaudio
@@ -29,9 +22,9 @@ def load_torchaudio() -> ModuleType:
         cause = str(error).strip().partition("\n")[0]
         raise TorchaudioError(
             f"torchaudio {installed} does not load beside torch {torch.__version__}: {cause}\n"
-            "The two must be built for the same hardware. Install the torchaudio that matches this torch:\n"
-            f"  {shlex.quote(sys.executable)} -m pip install --force-reinstall --no-deps torchaudio "
-            f"--index-url https://download.pytorch.org/whl/{_torch_build()}"
+            "The two must be built for the same hardware. Install them together, which gives a matching pair:\n"
+            f"  {shlex.quote(sys.executable)} -m pip install --force-reinstall torch torchaudio\n"
+            "For a CPU-only or other special build, add the --index-url that you took torch from."
         ) from error
     module: ModuleType = torchaudio
     return module

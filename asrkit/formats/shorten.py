@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from asrkit.formats.sound import Frames, Sound, mapped, once_a_file, skipping, truncated, unreadable
+from asrkit.kernels import kernel_with
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -40,7 +40,7 @@ def _ulaw_levels() -> Integers:
 
 
 _ULAW_LEVELS = _ulaw_levels()
-_kernel = numba.njit(cache=True, nogil=True)
+_kernel = kernel_with()
 
 
 class _Layout(NamedTuple):

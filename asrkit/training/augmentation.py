@@ -9,10 +9,8 @@ It is compiled, since interpreted code would hold up the thread that is running 
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
-from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
@@ -20,12 +18,13 @@ from torch.nn import functional
 
 from asrkit.config import Config
 from asrkit.features.store import Matrix
+from asrkit.kernels import helper_with, kernel_with
 from asrkit.models.padding import bucketed
 from asrkit.training.batching import PlannedBatch
 
 _JITTER_FRAMES = 20  # between independent changes of tempo: about a syllable
 _SPECTRAL_KNOTS = 5  # so that a change of the spectrum is smooth
-_helper = register_jitable(error_model="numpy")  # only kernels can call it, which spares compiling a way in from Python
+_helper = helper_with(error_model="numpy")
 
 
 class _Strengths(NamedTuple):
@@ -108,7 +107,7 @@ def _change_spectrum(features: Matrix, strengths: _Strengths, random: Generator)
                 row[band] = mixed + is_static * offsets[band]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel_with(error_model="numpy")
 def _fill(
     sources: Matrix, targets: Matrix, lengths: NDArray[np.int64], strengths: _Strengths, random: Generator
 ) -> None:

@@ -14,12 +14,14 @@ from numba.extending import intrinsic
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
+from asrkit.kernels import kernel_with
+
 Floats = NDArray[np.float32]
 
 LINEAR, GELU, SILU = range(3)
 BLOCK = 256  # values that are mixed together; any left over at the end of a row are not
 
-compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+compiled = kernel_with(fastmath=True, error_model="numpy")
 inlined = numba.njit(inline="always", fastmath=True, error_model="numpy")
 
 

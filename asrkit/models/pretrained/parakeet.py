@@ -6,8 +6,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchaudio.functional import melscale_fbanks
 
+from asrkit.features.torchaudio_loading import load_torchaudio
 from asrkit.models.padding import strided_length
 from asrkit.models.pretrained.architecture import ParakeetShape
 from asrkit.models.pretrained.attention import Packing, SelfAttention
@@ -52,6 +52,7 @@ class Stem(nn.Module):
     def __init__(self, shape: ParakeetShape) -> None:
         super().__init__()
         self.shape, channels, rate = shape, shape.subsampling_conv_channels, shape.sampling_rate
+        melscale_fbanks = load_torchaudio().functional.melscale_fbanks
         filters = melscale_fbanks(shape.n_fft // 2 + 1, 0, rate / 2, shape.num_mel_bins, rate, "slaney", "slaney")
         self.register_buffer("mel_filters", filters, persistent=False)
         self.register_buffer("window", torch.hann_window(shape.win_length, periodic=False), persistent=False)
