@@ -5,13 +5,12 @@ import re
 import tomllib
 from itertools import pairwise
 
-import click
 import pytest
 import yaml
 from manual import DOCS, PAGES, README, ROOT, asrkit_calls, code_blocks, section, tokens
+from parsing import COMMAND, parsed
 
 import asrkit
-from asrkit.cli.main import app
 from asrkit.config import PRESETS, Config, config_as_yaml, dotted, load_config
 
 CONFIGURATION = DOCS / "configuration.md"
@@ -53,14 +52,6 @@ def test_the_code_names_only_pages_that_exist():
     assert not [(file, name) for file, name in named if not (ROOT / name).exists()]
 
 
-def parsed(arguments, command=app, parent=None):
-    """The values that the command would be called with."""
-    context = command.make_context(command.name, list(arguments), parent)
-    if isinstance(command, click.Group):
-        return parsed(arguments[1:], command.commands[arguments[0]], context)
-    return context.params
-
-
 @pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
 def test_commands_parse_with_their_settings(page, tmp_path, monkeypatch):
     text = page.read_text()
@@ -71,11 +62,11 @@ def test_commands_parse_with_their_settings(page, tmp_path, monkeypatch):
     assert len(calls) >= len(re.findall(r"(?<![\w/-])asrkit [a-z]", "".join(code_blocks(text, "sh"))))
     for arguments in calls + [code.split()[1:] for code in inline_code(page) if re.match("asrkit .*(EXP|exp/)", code)]:
         if "KIND" not in arguments and "overrides" in (values := parsed(arguments)):
-            load_config(values["config"], values["overrides"])
+            load_config(values["config"], values["overrides"] or ())
 
 
 def options_of(command):
-    own = {name for parameter in command.get_params(click.Context(command)) for name in parameter.opts}
+    own = {name for parameter in command.params for name in parameter.opts}
     return own.union(*map(options_of, getattr(command, "commands", {}).values()))
 
 
@@ -84,7 +75,7 @@ def options_of(command):
 def test_options_and_settings_in_the_prose_exist(page):
     prose = "\n".join(code for code in inline_code(page) if not code.startswith("compute-wer"))
     of_recipes = re.findall(r"--[a-z-]+", (ROOT / "recipes/options.sh").read_text())
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z0-9-]+", prose)) <= options_of(app) | set(of_recipes)
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z0-9-]+", prose)) <= options_of(COMMAND) | {"--help", *of_recipes}
     sections = "|".join(Config.__struct_fields__)
     files = {"features.f16", "features.f32", "units.txt"}
     assert set(re.findall(rf"(?<![\w./])(?:{sections})\.\w+", prose)) - files <= DEFAULTS.keys()
@@ -92,7 +83,8 @@ def test_options_and_settings_in_the_prose_exist(page):
 
 def test_every_option_is_in_the_manual():
     written = set(re.findall(r"--[a-z][a-z0-9-]+", "".join(page.read_text() for page in PAGES)))
-    assert {name for name in options_of(app) if name.startswith("--")} - written <= {"--output"}  # it is written as -o
+    long_options = {name for name in options_of(COMMAND) if name.startswith("--")}
+    assert long_options - written <= {"--output"}  # it is written as -o
 
 
 @each_page

@@ -1,6 +1,9 @@
 """The README's commands and the manual's Python, run as they are written, offline and with tiny models."""
 
+import os
 import re
+import subprocess
+import sys
 
 import huggingface_hub.constants
 import numpy as np
@@ -59,9 +62,10 @@ def spoken(demo_corpus, tmp_path):
     return text
 
 
-def test_completion_is_installed(follow, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    follow("Install", **{"--install-completion": ["bash"]})
+def test_completion_is_installed(tmp_path):
+    (arguments,) = asrkit_calls(section(README, "Install"), tmp_path)
+    in_bash = ["bash", "-c", '"$@"; exit', "-", sys.executable, "-m", "asrkit"]  # it looks for its parent shell
+    subprocess.run([*in_bash, *arguments], env=os.environ | {"HOME": str(tmp_path)}, check=True)
     assert "asrkit" in (tmp_path / ".bashrc").read_text()
 
 
