@@ -39,7 +39,9 @@ def transcriber(directory):
     if not (path := directory / "int8.onnx").exists():
         from onnxruntime.quantization import quantize_dynamic
 
-        quantize_dynamic(directory / "float32.onnx", path, op_types_to_quantize=["MatMul"], per_channel=True)
+        # Without reduce_range its products overflow on AVX2, and it writes nothing.
+        options = {"op_types_to_quantize": ["MatMul"], "per_channel": True, "reduce_range": True}
+        quantize_dynamic(directory / "float32.onnx", path, **options)
     about = json.loads((directory / "about.json").read_text())
     filters = np.array(about["filters"], np.float32)
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from speed_jobs import Job, Program, all_jobs
 from timing import print_table
 
-MOST_ROUNDS, SECONDS_FOR_ROUNDS = 5, 15
+MOST_ROUNDS, SECONDS_FOR_ROUNDS = 5, 6
 RESULTS = Path("results.json")
 
 
@@ -50,12 +50,11 @@ def run_once(program: Program, cache: Path, log: Path, is_cold: bool = False) ->
         process = subprocess.Popen(command, shell=True, stdout=output, stderr=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
-    if process.returncode is None:
-        process.returncode = os.waitstatus_to_exitcode(status)
+    process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode == 127 or (process.returncode and "ModuleNotFoundError" in log.read_text()):
         raise NotInstalledError
     if process.returncode:
-        sys.exit(f"{command} failed; see {log.absolute()}")
+        raise ChildProcessError(f"{command} failed; see {log.absolute()}")
     return Run(float(log.read_text().rpartition("seconds a call:")[2].split()[0]) if repeats else seconds,
                usage.ru_maxrss / 1024)  # fmt: skip
 
@@ -131,12 +130,18 @@ def main() -> None:
     subprocess.run([sys.executable, Path(__file__).with_name("speed_inputs.py")], check=True, stdout=sys.stderr)
 
     sections, results = all_jobs(), json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    for job in (job for jobs in sections.values() for job in jobs):
-        if any(re.search(pattern, job.title) for pattern in options.patterns):
+    failures = []
+    for job in (job for jobs in sections.values() for job in jobs if re.search("|".join(options.patterns), job.title)):
+        try:
             results[job.title] = results.get(job.title, {}) | measure(job, with_cold=not options.warm)
-            RESULTS.write_text(json.dumps(results, indent=1))
             print(*row(job, results[job.title]), sep=" | ", file=sys.stderr)
+        except ChildProcessError as error:
+            results.pop(job.title, None)
+            failures.append(str(error))
+            print(error, file=sys.stderr)
+        RESULTS.write_text(json.dumps(results, indent=1))
     print_results(sections, results)
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

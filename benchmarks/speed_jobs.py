@@ -89,8 +89,8 @@ def preparing() -> Iterator[Job]:
         yield from (prep(kind, kind, count, "intervals") for count in (100, 4000))
     for kind in "demo", "toy":
         yield Job(f"prep {kind}", "its own", asrkit(f"prep {kind} out", "out"), {"Lhotse": peer("lhotse files100")})
-    cut = asrkit("prep folder joined/hour out --cut", "out")
-    yield Job("prep folder --cut", "1 h", cut, {"PocketSphinx": peer("pocketsphinx hour")})
+    cut = asrkit("prep folder joined/test out --cut", "out")
+    yield Job("prep folder --cut", "6 min", cut, {"PocketSphinx": peer("pocketsphinx test")})
     for count in 100, 100_000:
         checking = {"stat of each file": peer(f"stat files{count}/wav.scp")}
         yield Job("status", f"{count:,} files", asrkit(f"status files{count}/exp"), checking)

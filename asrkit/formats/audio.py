@@ -1,4 +1,4 @@
-"""Audio files, recognised by their content. docs/audio.md lists what is read."""
+"""Audio files, recognised by their content. docs/formats.md lists what is read."""
 
 import hashlib
 import os

@@ -64,7 +64,7 @@ def _as_alphabet(tokens: Sequence[str] | Mapping[str, int] | Alphabet, blank: in
 
 
 class BeamDecoder:
-    """It never changes once it is made, so threads may share it. docs/search.md describes the arguments."""
+    """It never changes once it is made, so threads may share it. docs/api.md describes the arguments."""
 
     def __init__(
         self,
