@@ -4,6 +4,7 @@ A "plain" baseline is the script that one would write with torch, on asrkit's ow
 """
 
 import os
+from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
 
@@ -133,13 +134,15 @@ def jiwer(ref, hyp):
 def pympi(set_name):
     def export():
         Path("out").mkdir()
-        rows = map(str.split, Path(f"an4/align/default/{set_name}/words.ctm").read_text().splitlines())
-        for recording, words in groupby(rows, key=lambda row: row[0]):
-            (document := Eaf()).add_tier("words")
-            for _, _, start, length, word, *_ in words:
-                document.add_annotation(
-                    "words", first := int(1e3 * float(start)), first + int(1e3 * float(length)), word
-                )
+        documents = defaultdict(Eaf)
+        for tier in "words", "phones":
+            rows = map(str.split, Path(f"an4/align/default/{set_name}/{tier}.ctm").read_text().splitlines())
+            for recording, group in groupby(rows, key=lambda row: row[0]):
+                documents[recording].add_tier(tier)
+                for _, _, start, length, label, *_ in group:
+                    first = int(1e3 * float(start))
+                    documents[recording].add_annotation(tier, first, first + int(1e3 * float(length)), label)
+        for recording, document in documents.items():
             document.to_file(f"out/{recording}.eaf")
 
     return export

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +20,7 @@ _Lines = Sequence[tuple[int, str]]  # as `read_lines` gives them
 
 _ID_MARK = re.compile(r"[\d_/-]")
 _DIGITS = re.compile(r"\d+")
+_JUDGED_LINES = 5000  # judging all would take as long as reading them
 _SAMPLED_LINES, _SAMPLED_WORDS = 200, 50
 _CHOOSE = "Pass --format kaldi if lines start with ids, or --format lines if they are plain sentences"
 
@@ -50,8 +52,9 @@ def _starts_with_ids(lines: _Lines, firsts: Sequence[str]) -> bool:
     return not _most(_shape(word) in shapes for words in sample for word in words[1:])
 
 
-def _format_of(path: Path, lines: _Lines, firsts: Sequence[str]) -> TranscriptFormat | None:
+def _format_of(path: Path, lines: _Lines) -> TranscriptFormat | None:
     """None if it seems to have no ids."""
+    firsts = _first_fields(lines)
     if not (keys := trailing_ids(lines)):
         return "kaldi" if _starts_with_ids(lines, firsts) else None
     if not _most(map(_ID_MARK.search, keys)) and _most(map(_ID_MARK.search, firsts)):
@@ -61,11 +64,11 @@ def _format_of(path: Path, lines: _Lines, firsts: Sequence[str]) -> TranscriptFo
 
 def _formats_by_content(paths: Sequence[Path]) -> list[TranscriptFormat]:
     """Taking a word for an id, or an id for a word, would give a wrong score in silence, so doubt is an error."""
-    contents = [list(read_lines(path)) for path in paths]
-    firsts = list(map(_first_fields, contents))
-    formats = list(map(_format_of, paths, contents, firsts, strict=True))
+    formats = [_format_of(path, list(islice(read_lines(path), _JUDGED_LINES))) for path in paths]
     if all(formats):
         return list(filter(None, formats))
+    contents = [list(read_lines(path)) for path in paths]
+    firsts = list(map(_first_fields, contents))
     said, heard = map(Counter, firsts)
     could_be_ids = _most(said[first] == heard[first] == 1 for first in min(firsts, key=len))
     has_later_words = any(len(line.split(maxsplit=1)) > 1 for _, line in contents[0])

@@ -9,10 +9,13 @@ from asrkit.formats.ctm import read_ctm
 from asrkit.formats.eaf_writing import SpeakerTiers, eaf_text
 from asrkit.formats.file_names import file_stems
 from asrkit.formats.tables import read_transcripts
+from asrkit.parallel import ordered_map
 from asrkit.records import Interval, Summary, Transcripts, Utterance
 from asrkit.stages.score_times import last_result, only_aligned
 from asrkit.stages.transcribe import foreign_annotations, write_transcript
 from asrkit.stages.workspace import Workspace
+
+_WRITERS = 16  # threads; each file waits for the disk to confirm it
 
 
 def _speaker_tiers(
@@ -56,7 +59,9 @@ def export_eaf(
     paths = {recording: output / f"{stem}.eaf" for recording, stem in file_stems(recordings).items()}
     raise_problems([] if overwrite else foreign_annotations(paths.values()))
     output.mkdir(parents=True, exist_ok=True)
-    for recording, members in recordings.items():
-        content = eaf_text(_speaker_tiers(members, seconds, text, times), members[0].audio, output)
-        write_transcript(paths[recording], content, overwrite)
+    files = (
+        (paths[recording], eaf_text(_speaker_tiers(members, seconds, text, times), members[0].audio, output))
+        for recording, members in recordings.items()
+    )
+    list(ordered_map(lambda file: write_transcript(*file, overwrite), files, _WRITERS))
     return {"output": str(output.resolve()), "source": str(directory), "set": set_name, "recordings": len(paths)}
