@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" recipes/demo/run.sh
 
+# Threads that spin while they wait would hold up the other processes.
 test: install
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
