@@ -35,8 +35,9 @@ def model_outputs(model, count):
 
 def scores_and_targets(count):
     about, arrays = model_outputs("wav2vec2", count)
-    spelt = "|".join(text.replace(" ", "|") for _, text in islice(cycle(transcribed("test")), count))
-    return np.concatenate(arrays), np.array([about["tokens"].index(letter) for letter in spelt])
+    spelt = " ".join(text for _, text in islice(cycle(transcribed("test")), count))
+    ids = {" " if token == "<space>" else token: number for number, token in enumerate(about["tokens"])}
+    return np.concatenate(arrays), np.array([ids[letter] for letter in spelt])
 
 
 def trigram(is_wanted):

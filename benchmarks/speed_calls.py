@@ -7,6 +7,7 @@ from speed_arguments import loss_and_gradient, model_outputs, scores_and_targets
 lazy import torch
 
 import asrkit
+lazy from asrkit.ctc.topology import Topology
 
 CHUNK_FRAMES = 25
 
@@ -25,15 +26,19 @@ def forced_align(count):
     return lambda: asrkit.forced_align(log_probs, targets).score
 
 
-def beam(model, count, lm=None):
+def decoder_and_outputs(model, count, lm=None):
     about, arrays = model_outputs(model, count)
-    decoder = asrkit.BeamDecoder(**about, lm=trigram(lm))
+    topology = Topology(**about["topology"])
+    return asrkit.BeamDecoder(about["tokens"], about["blank"], lm=trigram(lm), topology=topology), arrays
+
+
+def beam(model, count, lm=None):
+    decoder, arrays = decoder_and_outputs(model, count, lm)
     return lambda: [decoder.decode(log_probs)[0].text for log_probs in arrays]
 
 
 def stream(model, count):
-    about, arrays = model_outputs(model, count)
-    decoder = asrkit.BeamDecoder(**about)
+    decoder, arrays = decoder_and_outputs(model, count)
 
     def in_chunks(log_probs):
         stream = decoder.stream()
@@ -59,7 +64,7 @@ def recognizer(name):
 
 
 def aligner(name):
-    align_each, pairs = asrkit.Aligner(device="cpu").align_each, transcribed(name)
+    align_each, pairs = asrkit.Aligner(language="en", device="cpu").align_each, transcribed(name)
     return lambda: [aligned.words for aligned in align_each(pairs)]
 
 

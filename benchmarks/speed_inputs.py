@@ -8,6 +8,7 @@ import json
 import random
 import shutil
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from importlib.util import find_spec
 from itertools import batched
 from pathlib import Path
@@ -214,7 +215,7 @@ def scores(directory: Path) -> None:
             heard = score_recordings(model, [Recording(path) for path in paths])
             np.savez(directory / f"{name}.npz", *(as_one_matrix(pieces, model) for _, pieces in heard))
         tokens = [token.lower() for token in model.units.tokens]
-        about = {"tokens": tokens, "blank": model.units.blank, "topology": model.topology.kind}
+        about = {"tokens": tokens, "blank": model.units.blank, "topology": asdict(model.topology)}
         (directory / f"{name}.json").write_text(json.dumps(about))
 
 

@@ -77,7 +77,7 @@ def starting() -> Iterator[Job]:
 
 def preparing() -> Iterator[Job]:
     def prep(kind: str, source: str, count: int, counted: str = "files") -> Job:
-        lhotse = {"Lhotse": peer(f"lhotse {counted}{count}")}
+        lhotse = {"Lhotse": peer(f"lhotse{'_folder' * (kind == 'folder')} {counted}{count}")}
         ours = asrkit(f"prep {kind} {counted}{count}/{source} out", "out")
         return Job(f"prep {kind}", f"{count:,} {counted}", ours, lhotse)
 
@@ -114,7 +114,8 @@ def extracting() -> Iterator[Job]:
 def training() -> Iterator[Job]:
     def train(name: str, exp: str, size: str, settings: str = "") -> Job:
         ours = asrkit(f"train {exp} --name timed training.epochs=2 {settings}", f"{exp}/models/timed")
-        return Job(name, f"2 epochs of {size}", ours, {"a plain loop": peer(f"plain_training {exp} 2")})
+        preset = settings.removeprefix("-c ") if settings.startswith("-c ") else "default"
+        return Job(name, f"2 epochs of {size}", ours, {"a plain loop": peer(f"plain_training {exp} 2 {preset}")})
 
     yield train("train", "train-small", "6 min")
     yield train("train", "train-large", "42 min")
@@ -158,7 +159,7 @@ def aligning() -> Iterator[Job]:
             files = f"--audio joined/{name}/speech.wav --text joined/{name}/speech.txt -o out/speech.TextGrid"
             peers = {"PocketSphinx": peer(f"pocketsphinx {name}")}
             peers |= {} if options else {"torchaudio": peer(f"wav2vec2_aligning {name}")}
-            yield Job(title, size, asrkit(f"align {files} {options}", "out"), peers)
+            yield Job(title, size, asrkit(f"align {files} --language en {options}", "out"), peers)
 
 
 def scoring() -> Iterator[Job]:

@@ -5,6 +5,7 @@ A "plain" baseline is the script that one would write with torch, on asrkit's ow
 
 import os
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
@@ -18,7 +19,14 @@ lazy import torchaudio
 lazy from alignment_peers import with_pocketsphinx, with_torchaudio
 lazy from jiwer import process_words
 lazy from kenlm import Model
-lazy from lhotse import load_kaldi_data_dir, validate_recordings_and_supervisions
+lazy from lhotse import (
+    Recording,
+    RecordingSet,
+    SupervisionSegment,
+    SupervisionSet,
+    load_kaldi_data_dir,
+    validate_recordings_and_supervisions,
+)
 lazy from matplotlib.figure import Figure
 lazy from pympi import Eaf
 lazy from training_step import plain_loop
@@ -34,13 +42,27 @@ def table(path):
     return dict(line.partition(" ")[::2] for line in Path(path).read_text().splitlines())
 
 
+def write_manifests(recordings, supervisions):
+    validate_recordings_and_supervisions(recordings, supervisions)
+    recordings.to_file("recordings.jsonl")
+    supervisions.to_file("supervisions.jsonl")
+    return supervisions
+
+
 def lhotse(directory):
+    return lambda: write_manifests(*load_kaldi_data_dir(directory, 16000, num_jobs=os.process_cpu_count())[:2])
+
+
+def lhotse_folder(directory):
+    def supervision(recording):
+        text = Path(recording.sources[0].source).with_suffix(".txt").read_text().strip()
+        return SupervisionSegment(recording.id, recording.id, 0, recording.duration, text=text)
+
     def prepare():
-        recordings, supervisions, _ = load_kaldi_data_dir(directory, 16000, num_jobs=os.process_cpu_count())
-        validate_recordings_and_supervisions(recordings, supervisions)
-        recordings.to_file("recordings.jsonl")
-        supervisions.to_file("supervisions.jsonl")
-        return supervisions
+        with ProcessPoolExecutor() as pool:  # RecordingSet.from_dir sends files one by one, which is slower
+            paths = sorted(Path(directory, "audio").rglob("*.wav"))
+            recordings = list(pool.map(Recording.from_file, paths, chunksize=500))
+        return write_manifests(RecordingSet(recordings), SupervisionSet(list(map(supervision, recordings))))
 
     return prepare
 
@@ -49,8 +71,10 @@ def stat(wav_scp):
     return lambda: sum(os.stat(path).st_size for path in table(wav_scp).values())  # noqa: PTH116 (the quickest way)
 
 
-def plain_training(exp, epochs):
-    _, epoch = plain_loop(Path(exp), None, torch.device("cpu"), in_bfloat16=False)
+def plain_training(exp, epochs, preset):
+    """With the preset's network, and standard CTC."""
+    standard = "topology.kind=standard", "criterion.kind=ctc"
+    _, epoch = plain_loop(Path(exp), preset, torch.device("cpu"), False, *standard)
     return lambda: [epoch(number + 1) for number in range(epochs)]
 
 

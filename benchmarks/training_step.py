@@ -79,8 +79,8 @@ def torch_ctc(logits, lengths, targets):
     return functional.ctc_loss(log_probs, labels, lengths, counts, reduction="sum", zero_infinity=True)
 
 
-def plain_loop(exp, preset, device, in_bfloat16):
-    trainer = new_trainer(exp, preset, device)
+def plain_loop(exp, preset, device, in_bfloat16, *settings):
+    trainer = new_trainer(exp, preset, device, *settings)
     network, model, optimiser = trainer.learner, trainer.model, torch.optim.AdamW(trainer.learner.parameters())
     for module in network.modules():
         if isinstance(module, Dropout):

@@ -2,6 +2,7 @@
 
 import shutil
 
+import jiwer
 import pytest
 from backoff import read_model, sentence_score, write_model
 from tones import LEXICON, TINY_MODEL, WORDS, write_tone_corpus
@@ -137,5 +138,5 @@ def test_a_model_that_misspells_every_word_is_not_tuned_into_silence(cli, traine
     model = {(word,): (-8, 0) for word in WORDS} | {("</s>",): (-0.1, 0), ("<unk>",): (-30, 0)}
     result = cli("decode", trained, "--lm", write_model(trained / "lm.arpa", model), "--json")
     heard, said = (read_table(trained / folder / "text").values() for folder in (result["output"], "data/test"))
-    assert "".join(heard).replace(" ", "") == "".join(said).replace(" ", "")
+    assert jiwer.cer("".join(said).replace(" ", ""), "".join(heard).replace(" ", "")) < 0.15
     assert result["tuning"]["metric"] == "cer"

@@ -88,7 +88,8 @@ def check_recovery(cli, stage, exp, clean, corpus):
     expected = contents(clean)
     for record in exp.rglob("stage.json"):
         if not (place := record.parent.relative_to(exp)).name.startswith("."):
-            own = {path.name for path in expected if path.parent == place} - {"reco2signature", ".audio_facts"}  # caches
+            caches = {"reco2signature", ".audio_facts"}
+            own = {path.name for path in expected if path.parent == place} - caches
             assert all(contents(record.parent)[Path(name)] == expected[place / name] for name in own)
     cli(*command(stage, exp, corpus))
     assert contents(exp) == expected

@@ -77,7 +77,9 @@ def read_arpa(path: Path) -> Arpa:
     while count := _COUNT.match(content, offset):
         offset, declared[int(count[1])] = count.end(), int(count[2])
 
-    text, most = np.frombuffer(content, np.uint8), content.count(b"\n") + 1  # headers' counts can be wrong
+    text = np.frombuffer(content, np.uint8)
+    # Lines, since headers' counts can be wrong. bytes.count takes several times as long.
+    most = 1 + sum(np.count_nonzero(part == ord("\n")) for part in np.array_split(text, 1 + (len(text) >> 20)))
     orders: list[Ngrams] = []
     spans, known = np.empty((most, 2), np.int64), np.zeros(1, arpa_lines.KNOWN_WORD)
     while (heading := _HEADING.match(content, offset)) and int(heading[1] or 0) == len(orders) + 1:

@@ -37,6 +37,24 @@ def _even_batches[Tag](pool: list[_Numbered[Tag]], budget: int, workers: int) ->
     return [[pool[index] for index in batch] for batch in batches]
 
 
+def side_by_side[Batch, Result](
+    work: Callable[[Batch], Result], tasks: Iterable[tuple[Batch, int]], workers: int
+) -> Iterator[Result]:
+    """The results in order. Each batch comes with the number of threads that torch may use on it."""
+
+    def with_own_threads(task: tuple[Batch, int]) -> Result:
+        batch, own_threads = task
+        if torch.get_num_threads() != own_threads:  # OpenMP keeps this for each thread
+            torch.set_num_threads(own_threads)
+        return work(batch)
+
+    threads = torch.get_num_threads()
+    try:
+        yield from ordered_map(with_own_threads, tasks, workers)
+    finally:
+        torch.set_num_threads(threads)  # torch gives the last value that any thread set to new threads
+
+
 def run_in_batches[Tag](
     run: Callable[[Sequence[Samples]], list[Matrix]],
     items: Iterable[tuple[Tag, Samples]],
@@ -53,20 +71,14 @@ def run_in_batches[Tag](
             batches = _even_batches(pool, batch_samples, workers)
             yield from ((batch, max(1, threads // len(batches))) for batch in batches)
 
-    def work(task: tuple[list[_Numbered[Tag]], int]) -> dict[int, tuple[Tag, Matrix]]:
-        batch, own_threads = task
-        if torch.get_num_threads() != own_threads:  # OpenMP keeps this for each thread
-            torch.set_num_threads(own_threads)
+    def work(batch: list[_Numbered[Tag]]) -> dict[int, tuple[Tag, Matrix]]:
         outputs = run([samples for _, _, samples in batch])
         return {number: (tag, output) for (number, tag, _), output in zip(batch, outputs, strict=True)}
 
     done: dict[int, tuple[Tag, Matrix]] = {}
     due = 0
-    try:
-        for results in ordered_map(work, tasks(), workers):
-            done |= results
-            while due in done:
-                yield done.pop(due)
-                due += 1
-    finally:
-        torch.set_num_threads(threads)  # torch gives the last value that any thread set to new threads
+    for results in side_by_side(work, tasks(), workers):
+        done |= results
+        while due in done:
+            yield done.pop(due)
+            due += 1

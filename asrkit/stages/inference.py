@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,8 +15,9 @@ from asrkit.features.store import Matrix
 from asrkit.models.acoustic import AcousticModel
 from asrkit.models.interface import SpeechModel
 from asrkit.parallel import ordered_map
+from asrkit.recognition.batches import side_by_side
 from asrkit.recognition.recordings import Recording, as_one_matrix, score_recordings
-from asrkit.recognition.scores import batches_of, log_probabilities
+from asrkit.recognition.scores import batch_scores, batches_of
 from asrkit.shards import WHOLE, Shard, in_groups
 from asrkit.stages.features import open_features
 from asrkit.stages.workspace import Workspace
@@ -68,8 +70,13 @@ class _FromFeatures(ScoredSet):
         return batches_of(self.model, self._features, self.utterances)
 
     def _scores(self, groups: Groups) -> Iterator[tuple[str, Matrix]]:
-        for group in groups:
-            yield from log_probabilities(self.model, self._features, group)
+        # A batch for each core. The count is the whole set's, so that shards compute just as one job does.
+        cores = torch.get_num_threads()
+        workers = min(cores, len(self.batches()) or 1) if self.model.device.type == "cpu" else 1
+        batches = (batch for group in groups for batch in batches_of(self.model, self._features, group))
+        tasks = ((batch, cores // workers) for batch in batches)
+        for scores in side_by_side(partial(batch_scores, self.model, self._features), tasks, workers):
+            yield from scores.items()
 
 
 class _FromAudio(ScoredSet):
