@@ -116,3 +116,18 @@ def test_words_stay_text_in_subtitles():
     words = [Interval(label, n, n + 1) for n, label in enumerate(["<i>", "-->", "R&D", "{\\an8}"])]
     assert vtt_text(words, 4).splitlines()[3] == "&lt;i&gt; --&gt; R&amp;D {\\an8}"
     assert not set("<>{") & set(srt_text(words, 4).splitlines()[2])
+
+
+@pytest.mark.parametrize(("lengths", "threads_each"), [([0, 800], 4), ([0, 800, 0, 800], 2), ([800] * 8, 1)])
+def test_the_cores_are_shared_among_batches_that_hold_audio(lengths, threads_each):
+    def note_threads(waveforms):
+        return [torch.get_num_threads()] * len(waveforms)
+
+    cores = torch.get_num_threads()
+    torch.set_num_threads(4)
+    try:
+        items = [(length, np.zeros(length, np.float32)) for length in lengths]
+        found = list(run_in_batches(note_threads, items, 1000, torch.device("cpu")))
+    finally:
+        torch.set_num_threads(cores)
+    assert {threads for length, threads in found if length} == {threads_each}

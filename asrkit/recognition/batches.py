@@ -69,7 +69,8 @@ def run_in_batches[Tag](
     def tasks() -> Iterator[tuple[list[_Numbered[Tag]], int]]:
         for pool in _pools(items, _BATCHES_SORTED * workers * batch_samples):
             batches = _even_batches(pool, batch_samples, workers)
-            yield from ((batch, max(1, threads // len(batches))) for batch in batches)
+            with_audio = sum(any(len(samples) for _, _, samples in batch) for batch in batches)
+            yield from ((batch, max(1, threads // max(1, with_audio))) for batch in batches)
 
     def work(batch: list[_Numbered[Tag]]) -> dict[int, tuple[Tag, Matrix]]:
         outputs = run([samples for _, _, samples in batch])
