@@ -163,6 +163,12 @@ def test_the_builtin_model_needs_no_download(cli, tmp_path):
     assert words["mean_error_ms"] < 25  # from the synthesiser's own times
 
 
+def test_a_spelt_word_is_read_as_letters_and_phones_as_phones():
+    builtin = asrkit.Aligner("builtin", language="en")
+    assert builtin.speller("m c k e e s r o c k s".split()).is_english
+    assert not builtin.speller("m ah k iy z".split()).is_english
+
+
 @pytest.fixture(scope="module")
 def aligner():
     try:

@@ -73,9 +73,13 @@ class Aligner:
         """For a text with these words. `has_phones` says that the phones which were spoken are known too."""
         units, is_english = self.model.units, not self._is_plain and self._is_english(words)
         if units.kind == "phones" and not (self.lexicon or has_phones):
-            if 2 * sum(word in units.ids for word in words) >= len(words):  # the text is phones already
+            can_pronounce = is_english and {"ae", "sh", "iy"} <= set(map(english_phone, units.ids))
+            phones = [word for word in words if word in units.ids]
+            # Most letters are phones' names too, so a spelt word would pass for them.
+            is_spelt = can_pronounce and len(phones) < len(words) and all(len(phone) == 1 for phone in phones)
+            if 2 * len(phones) >= len(words) and not is_spelt:  # the text is phones already
                 is_english = False
-            elif not (is_english and {"ae", "sh", "iy"} <= set(map(english_phone, units.ids))):
+            elif not can_pronounce:
                 raise AsrkitError("this model writes phones, so give --lexicon with the words' pronunciations in them")
         return Speller(units, self.lexicon, is_english, self._is_plain)
 
