@@ -37,8 +37,8 @@ def test_lists_hold_acoustic_and_lm_scores_apart(cli, trained):
 def test_tuning_sees_dev_once_and_never_the_test_text(cli, trained, tmp_path, monkeypatch):
     """This LM is so wrong that the default weight makes errors."""
     model = {(word,): (-30, 0) for word in ["ab", "béa", "ba"]} | {("é",): (-0.1, 0), ("</s>",): (-0.1, 0)}
-    lm, scored, original = write_model(tmp_path / "wrong.arpa", model), [], inference.log_probabilities
-    monkeypatch.setattr(inference, "log_probabilities", lambda *given: scored.extend(given[2]) or original(*given))
+    lm, scored, original = write_model(tmp_path / "wrong.arpa", model), [], inference.batch_scores
+    monkeypatch.setattr(inference, "batch_scores", lambda *given: scored.extend(given[2]) or original(*given))
     test_text = trained / "data/test/text"
     references = read_table(test_text)
     test_text.write_text("".join(f"{key} é é\n" for key in references), encoding="utf-8")

@@ -56,7 +56,8 @@ def score_of(path, scores):
 
 
 def random_scores(seed, frames, topology):
-    return np.random.default_rng(seed).normal(0, 2, (frames, topology.outputs))
+    """Not normalised, and below zero, or a frame could pass for probabilities, which the decoder refuses."""
+    return np.random.default_rng(seed).normal(-8, 2, (frames, topology.outputs))
 
 
 def labellings(shape, scores, penalty):
