@@ -56,8 +56,7 @@ def score_of(path, scores):
 
 
 def random_scores(seed, frames, topology):
-    """Not normalised, and below zero, or a frame could pass for probabilities, which the decoder refuses."""
-    return np.random.default_rng(seed).normal(-8, 2, (frames, topology.outputs))
+    return np.random.default_rng(seed).normal(0, 2, (frames, topology.outputs))
 
 
 def labellings(shape, scores, penalty):
@@ -109,7 +108,7 @@ def test_alignment_is_the_best_of_every_path(shape, seed, labels, frames):
 @given(seeds, st.integers(1, 5), st.sampled_from([0.0, 1.5]))
 def test_best_path_and_unpruned_prefix_search_are_exact(shape, seed, frames, penalty):
     topology = Topology(3, 0, *shape, label_penalty=penalty)
-    scores = random_scores(seed, frames, topology)
+    scores = random_scores(seed, frames, topology) - 8  # near zero they could pass for probabilities, and be refused
     expected = dict(labellings(shape, scores, penalty))
     sums = {labels: np.logaddexp.reduce(totals) for labels, totals in expected.items()}
     hypotheses = BeamDecoder("012", beam=1000, topology=topology).decode(scores)
